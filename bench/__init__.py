@@ -1,0 +1,1 @@
+"""Measures Transit beside other Redis work queues. Run it with `python -m bench`."""

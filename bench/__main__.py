@@ -1,0 +1,85 @@
+"""The command: `python -m bench`."""
+
+import signal
+from collections.abc import Sequence
+from typing import TextIO
+
+import click
+
+from bench import environments, report
+from bench.conditions import Conditions
+from bench.contenders import CONTENDERS, Contender
+from bench.measurements import MEASUREMENTS
+from bench.processes import BenchError
+from bench.rounds import plan, run
+from bench.targets import judge_targets
+
+
+@click.command()
+@click.option(
+    "--only",
+    type=click.Choice(list(dict.fromkeys(contender.library for contender in CONTENDERS))),
+    multiple=True,
+    help="Measure just this contender. Repeatable.",
+)
+@click.option(
+    "--measure",
+    type=click.Choice([measurement.name for measurement in MEASUREMENTS]),
+    multiple=True,
+    help="Take just this measurement. Repeatable.",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(min=1),
+    default=3,
+    show_default=True,
+    help="Each figure is the median of this many.",
+)
+@click.option(
+    "--json",
+    "json_file",
+    type=click.File("w", lazy=False),
+    help="Also write every round's figures, the hardware and the versions to this file.",
+)
+def main(
+    only: tuple[str, ...], measure: tuple[str, ...], rounds: int, json_file: TextIO | None
+) -> None:
+    """Measure Transit beside other Redis work queues, on a Redis server of its own."""
+    contenders = [each for each in CONTENDERS if not only or each.library in only]
+    measurements = [each for each in MEASUREMENTS if not measure or each.name in measure]
+    steps = list(plan(contenders, measurements, rounds))
+    if not steps:
+        raise click.UsageError("None of those contenders takes part in those measurements.")
+
+    conditions = prepare(contenders)
+    results = run(steps)
+    verdicts = judge_targets(results)
+
+    report.print_conditions(conditions)
+    if results.samples:
+        report.print_figures(results)
+    if verdicts:
+        report.print_verdicts(verdicts)
+    if json_file:
+        report.write_json(json_file, conditions, results, verdicts)
+    if results.failures:
+        failed = "; ".join(f"{contender.name}, {name}" for contender, name in results.failures)
+        raise click.ClickException(f"No target was judged, because these failed: {failed}.")
+
+
+def prepare(contenders: Sequence[Contender]) -> Conditions:
+    try:
+        for contender in contenders:
+            if not environments.is_installed(contender):
+                report.progress.print(f"installing {contender.library}")
+                environments.install(contender)
+        return Conditions.observe(contenders)
+    except BenchError as error:
+        raise click.ClickException(str(error)) from error
+
+
+if __name__ == "__main__":
+    # Unwind as on Ctrl-C, so that no server or worker outlives the run.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    main(prog_name="python -m bench")

@@ -1,0 +1,22 @@
+from celery import Celery
+
+from bench.apps.settings import URL
+from bench.apps.tally import record
+
+app = Celery(broker=URL)
+app.conf.update(task_acks_late=True, task_ignore_result=True, worker_prefetch_multiplier=100)
+
+
+@app.task
+def noop(number: int) -> None:
+    record(number)
+
+
+enqueue = noop.delay
+
+
+def enqueue_many(numbers: range) -> None:
+    # A group sends one message a round trip; a batch is pipelined.
+    with app.producer_or_acquire() as producer, producer.batch():
+        for number in numbers:
+            noop.apply_async((number,), producer=producer)

@@ -1,0 +1,15 @@
+"""The files through which workers and producers report to the harness."""
+
+import json
+from pathlib import Path
+
+STARTED = "started.json"  # the handler has been called once
+HANDLED = "handled.json"  # every call of the handler: its numbers and its clocks
+PRODUCED = "produced.json"  # the clocks that the producer read
+
+
+def publish(path: Path, content: object) -> None:
+    # Renamed into place, so that a reader never sees half a file.
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(content))
+    draft.replace(path)

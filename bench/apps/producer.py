@@ -1,0 +1,75 @@
+"""Enqueues the numbers below BENCH_JOBS: `python -m bench.apps.producer APP MODE`.
+
+Job 0 always goes alone and untimed, to open the connection and load any scripts.
+"""
+
+import importlib
+import inspect
+import random
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from bench.apps.exchange import PRODUCED, STARTED, publish
+from bench.apps.settings import FOLDER, JOBS
+
+# Longer than any contender's job, and uneven so that it cannot fall in step with a polling loop.
+GAP_SECONDS = (0.008, 0.012)
+
+
+def timed(warm_up: object, arguments: Iterable[object], clocks: list[float]) -> Iterator[object]:
+    """Read the clock before the first argument is sent and after the last one is."""
+    yield warm_up
+    clocks.append(time.monotonic())
+    yield from arguments
+    clocks.append(time.monotonic())
+
+
+def paced(clocks: list[float]) -> Iterator[int]:
+    """Once the worker is up, let it go idle before each number, and read the clock for each."""
+    yield 0
+    while not (FOLDER / STARTED).exists():
+        time.sleep(0.01)
+    for number in range(1, JOBS):
+        time.sleep(random.uniform(*GAP_SECONDS))
+        clocks.append(time.monotonic())
+        yield number
+
+
+def call_with_each(function: Callable[[Any], Any], arguments: Iterable[object]) -> None:
+    """Be one caller: each call returns before the next begins."""
+    if not inspect.iscoroutinefunction(function):
+        for argument in arguments:
+            function(argument)
+        return
+
+    import uvloop  # only the peers' environments are sure to have it
+
+    async def await_each() -> None:
+        for argument in arguments:
+            await function(argument)
+
+    uvloop.run(await_each())
+
+
+def main(module: str, mode: str) -> None:
+    app = importlib.import_module(module)
+    clocks: list[float] = []
+    if mode == "quickest":
+        mode = "bulk" if hasattr(app, "enqueue_many") else "single"
+    match mode:
+        case "single":
+            call_with_each(app.enqueue, timed(0, range(1, JOBS), clocks))
+        case "bulk":
+            rest = [range(1, JOBS)] if JOBS > 1 else []
+            call_with_each(app.enqueue_many, timed(range(1), rest, clocks))
+        case "paced":
+            call_with_each(app.enqueue, paced(clocks))
+        case _:
+            sys.exit(f"unknown mode {mode!r}: use single, bulk, quickest or paced")
+    publish(FOLDER / PRODUCED, clocks)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,8 @@
+"""What the harness tells an app. Nothing has a default, so no app can reach another server."""
+
+import os
+from pathlib import Path
+
+URL = os.environ["BENCH_URL"]
+FOLDER = Path(os.environ["BENCH_FOLDER"])
+JOBS = int(os.environ["BENCH_JOBS"])

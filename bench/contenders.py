@@ -1,0 +1,88 @@
+"""Who is measured, with which worker command, and on how many jobs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    library: str
+    # Jobs for each measurement that it takes part in: 2 to 4 s of draining, 1 s of enqueueing.
+    jobs: Mapping[str, int]
+    # Arguments of `python -m`, in which {app} and {url} are filled in.
+    worker: str = ""
+    # A peer's packages. Without any, it runs on the benchmark's own interpreter.
+    requirements: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.library} {self.variant}".strip()
+
+    @property
+    def app(self) -> str:
+        return f"bench.apps.{self.library}_app"
+
+    @property
+    def is_peer(self) -> bool:
+        return bool(self.requirements)
+
+
+def _transit(variant: str, **jobs: int) -> Contender:
+    return Contender(
+        "transit",
+        jobs,
+        worker="transit_worker worker {app}:app --runners 1",
+        variables={"BENCH_VARIANT": variant},
+        variant=variant,
+    )
+
+
+LATENCY_JOBS = 220
+
+TRANSIT_SYNC = _transit(
+    "sync", drain=200_000, single=10_000, bulk=100_000, latency=LATENCY_JOBS, leftover=1_000_000
+)
+TRANSIT_ASYNC = _transit("async", drain=200_000)
+TRANSIT_DEFAULT = _transit("default", drain=200_000)
+
+CONTENDERS = (
+    TRANSIT_SYNC,
+    TRANSIT_ASYNC,
+    TRANSIT_DEFAULT,
+    Contender(
+        "taskiq",
+        {"drain": 15_000, "single": 6_000, "latency": LATENCY_JOBS},
+        worker="taskiq worker {app}:broker --workers 1 --max-async-tasks 10 --no-parse"
+        " --log-level WARNING",
+        requirements=("taskiq", "taskiq-redis"),
+    ),
+    Contender(
+        "dramatiq",
+        {"drain": 15_000, "single": 6_000, "latency": LATENCY_JOBS},
+        worker="dramatiq {app} --processes 1 --threads 1 --skip-logging",
+        requirements=("dramatiq[redis]",),
+        variables={"dramatiq_queue_prefetch": "1000"},
+    ),
+    Contender(
+        "bullmq",
+        {"drain": 7_000, "single": 6_000, "bulk": 20_000, "latency": LATENCY_JOBS},
+        worker="{app}",
+        requirements=("bullmq",),
+    ),
+    Contender(
+        "celery",
+        {"drain": 4_000, "single": 3_000, "bulk": 6_000, "latency": LATENCY_JOBS},
+        worker="celery --quiet --app {app} worker --pool solo --loglevel WARNING"
+        " --without-gossip --without-mingle --without-heartbeat",
+        requirements=("celery[redis]",),
+    ),
+    Contender(
+        "rq",
+        {"drain": 800, "single": 3_000, "bulk": 10_000, "latency": LATENCY_JOBS},
+        worker="rq.cli worker --url {url} --worker-class rq.worker.SimpleWorker --quiet",
+        requirements=("rq",),
+    ),
+    Contender("rpush", {"single": 10_000}),
+)

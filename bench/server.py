@@ -1,0 +1,54 @@
+"""A private Redis server on loopback, with persistence off."""
+
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from redis import Redis
+
+from bench.processes import BenchError, Child
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    client: Redis
+
+    def cpu_seconds(self) -> float:
+        cpu = self.client.info("cpu")
+        return cpu["used_cpu_user"] + cpu["used_cpu_sys"]
+
+    def used_bytes(self) -> int:
+        return self.client.info("memory")["used_memory"]
+
+
+def find_program() -> str:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        raise BenchError("install redis-server or valkey-server, and put it on PATH")
+    return program
+
+
+@contextmanager
+def running_server(folder: Path) -> Iterator[Server]:
+    port = _free_port()
+    command = [find_program(), "--bind", HOST, "--port", str(port), "--dir", str(folder)]
+    command += ["--save", "", "--appendonly", "no"]
+    url = f"redis://{HOST}:{port}/0"
+    with Child(command, folder / "server.log", os.environ) as child:
+        # The log, unlike a ping, proves that the port is held by this server and no other.
+        child.wait_until(lambda: "ready to accept" in child.log.read_text().lower(), "start")
+        with Redis.from_url(url) as client:
+            yield Server(url, client)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,98 @@
+"""One contender on one fresh server: the steps that measurements are made of."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from redis import RedisError
+
+from bench.apps.exchange import HANDLED, PRODUCED, STARTED
+from bench.contenders import Contender
+from bench.environments import interpreter
+from bench.processes import BenchError, Child
+from bench.server import Server, running_server
+
+# Left in the caller's shell, these could change a setting or point a library at another server.
+LIBRARY_VARIABLES = ("TRANSIT_", "CELERY_", "RQ_", "DRAMATIQ_", "TASKIQ_")
+LOG_LINES = 40
+
+
+@dataclass(frozen=True)
+class Trial:
+    contender: Contender
+    jobs: int
+    server: Server
+    folder: Path
+
+    def worker(self) -> Child:
+        arguments = self.contender.worker.format(app=self.contender.app, url=self.server.url)
+        return self._start("worker", arguments, self.jobs)
+
+    def producer(self, mode: str, jobs: int) -> Child:
+        return self._start("producer", f"bench.apps.producer {self.contender.app} {mode}", jobs)
+
+    def produce(self, mode: str, jobs: int) -> list[float]:
+        with self.producer(mode, jobs) as producer:
+            return self.produced_clocks(producer)
+
+    def produced_clocks(self, producer: Child) -> list[float]:
+        producer.finish()
+        return json.loads((self.folder / PRODUCED).read_text())
+
+    def wait_for_first_job(self, worker: Child) -> None:
+        worker.wait_until((self.folder / STARTED).exists, "handle a job")
+
+    def handled_clocks(self, worker: Child) -> list[float]:
+        """Wait for the handler to see every job, and return when each began, by its number."""
+        self.wait_for_first_job(worker)
+        report = self.folder / HANDLED
+        worker.wait_until(report.exists, f"handle all {self.jobs:,} jobs")
+        calls = json.loads(report.read_text())
+        clocks = dict(zip(calls["numbers"], calls["clocks"], strict=True))
+        if missing := set(range(self.jobs)) - clocks.keys():
+            raise BenchError(
+                f"in {self.jobs:,} calls the handler missed {len(missing):,} of the numbers,"
+                f" first {min(missing)}: jobs were repeated or altered"
+            )
+        return [clocks[number] for number in range(self.jobs)]
+
+    def _start(self, role: str, arguments: str, jobs: int) -> Child:
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.upper().startswith(LIBRARY_VARIABLES)
+        }
+        variables = {
+            **inherited,
+            **self.contender.variables,
+            "TRANSIT_URL": self.server.url,
+            "BENCH_URL": self.server.url,
+            "BENCH_FOLDER": str(self.folder),
+            "BENCH_JOBS": str(jobs),
+            # A worker is killed, so whatever it had buffered would be missing from its log.
+            "PYTHONUNBUFFERED": "1",
+        }
+        command = [interpreter(self.contender), "-m", *arguments.split()]
+        return Child(command, self.folder / f"{role}.log", variables)
+
+
+@contextmanager
+def fresh_trial(contender: Contender, jobs: int) -> Iterator[Trial]:
+    """Set a trial up and tear it down. A failure inside it comes out with the logs attached."""
+    with tempfile.TemporaryDirectory(prefix="transit-bench-") as name:
+        folder = Path(name)
+        try:
+            with running_server(folder) as server:
+                yield Trial(contender, jobs, server, folder)
+        except (BenchError, RedisError) as error:
+            logs = map(_tail, sorted(folder.glob("*.log")))
+            raise BenchError("\n\n".join((str(error), *logs))) from error
+
+
+def _tail(log: Path) -> str:
+    lines = log.read_text(errors="replace").splitlines()[-LOG_LINES:]
+    return "\n".join((f"{log.name}:", *(lines or ["(empty)"])))
