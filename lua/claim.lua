@@ -1,0 +1,199 @@
+-- Claim: take claimable pacts from the front of a queue, as many as the caller has room for.
+-- The indexes only propose candidates; the lifecycle decides.
+local capacity = require('capacity')
+local holdings = require('holdings')
+local lifecycle = require('lifecycle')
+local moves = require('moves')
+local overrule = require('overrule')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+local release = require('release')
+local request = require('request')
+
+local claim = { unmet_task = false, blocked = false, missing = 0 }
+
+local now = partition.now
+local DUE_PER_CALL = 250
+local SKIPPED_PER_CALL = 250
+local BLOB_BYTES_PER_CALL = 1024 * 1024
+-- A job claimed ahead starts a little later, which must not be past its deadline.
+local DEADLINE_MARGIN = 1000
+
+local function hold(pact, lease_millis, changes)
+  changes.generation, changes.place = pact.generation + 1, 'leases'
+  changes.state = lifecycle.on_claim(changes.generation .. '.' .. request.identity, now,
+    lease_millis)
+  return pacts.change(pact, changes)
+end
+
+-- The holder claims its own pact again, under a new retainer, and spends nothing. This is the way
+-- back from a lapse, for a holder whom nobody replaced.
+function claim.again(pact, retainer, lease_millis)
+  local released = lifecycle.on_release(pact.state, retainer, now)
+  return released and hold(pact, lease_millis, {})
+end
+
+-- Calls visit(id, pact, record) for each id until it returns false. Returns how many it passed.
+local function each(ids, visit)
+  if #ids == 0 then
+    return 0
+  end
+  local records = redis.call('HMGET', keys.pacts, unpack(ids))
+  local states = redis.call('HMGET', keys.states, unpack(ids))
+  for i = 1, #ids do
+    if not visit(ids[i], pacts.read(states[i]), records[i]) then
+      return i - 1
+    end
+  end
+  return #ids
+end
+
+-- Visits the claimable pacts of an index that is sorted by time. An entry whose pact is gone or is
+-- somewhere else was orphaned by an eviction.
+local function each_due(place, index, limit, visit)
+  local ids = redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', 0, limit)
+  each(ids, function(id, pact, record)
+    if not record or pact.place ~= place then
+      claim.missing = claim.missing + redis.call('ZREM', index, id)
+    elseif lifecycle.is_claimable(pact.state, now) then
+      visit(id, pact, pacts.spec(record))
+    end
+    return true
+  end)
+  moves.flush()
+end
+
+local function requeue(id, pact, spec)
+  local place, ticket = places.choose(pact.state, spec, pact.crashes, '')
+  moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
+end
+
+local function reap(id, pact, spec)
+  moves.add(id, pact, release(pact, pact.state.retainer, 'lapsed', now, spec))
+end
+
+local function park(id, pact, spec)
+  local ticket = pact.ticket ~= '' and pact.ticket or places.ticket(spec.priority)
+  moves.add(id, pact, pacts.change(pact, { place = 'task:' .. spec.task, ticket = ticket }))
+end
+
+local room, blob_bytes, has_blobs
+local last_pact, last_once, last_held
+
+local function take(id, pact, record, once)
+  if pact ~= last_pact or once ~= last_once then
+    last_pact, last_once = pact, once
+    last_held = hold(pact, tonumber(args.lease), {
+      attempts = pact.attempts + 1, once = once and 1 or 0, claimed_at = now, worker = args.worker,
+    })
+  end
+  if has_blobs then
+    local whole = holdings.with_payload(id, record)
+    record, blob_bytes = whole, blob_bytes + #whole - #record
+  end
+  moves.add(id, pact, last_held)
+  holdings.add(id, last_held, record)
+  room = blob_bytes < BLOB_BYTES_PER_CALL and room - 1 or 0
+end
+
+-- Moves one candidate out of its place, or returns false to leave it at the front.
+local function consider(id, pact, record)
+  local spec = pacts.spec(record)
+  local entry = capacity.entry(spec.task)
+  local deadline = pacts.deadline(spec, record, pact)
+  if not lifecycle.is_claimable(pact.state, now) then
+    requeue(id, pact, spec) -- The clock has gone back since it fell due.
+  elseif deadline and deadline < now then
+    overrule.expire(id, pact, spec)
+  elseif not entry then
+    claim.unmet_task = spec.task
+    return false
+  elseif not entry.lane then
+    park(id, pact, spec)
+  else
+    local once = (spec.once == '' and entry.once or spec.once) == '1'
+    local urgent = deadline and deadline - now < DEADLINE_MARGIN
+    if not capacity.take(entry, once or urgent or pact.crashes > 0) then
+      claim.blocked = true
+      return false
+    end
+    take(id, pact, record, once)
+  end
+  return true
+end
+
+local function skip_voided(id)
+  if redis.call('HEXISTS', keys.voided, id) == 0 then
+    return false
+  elseif redis.call('HINCRBY', keys.voided, id, -1) == 0 then
+    redis.call('HDEL', keys.voided, id)
+  end
+  redis.call('HINCRBY', keys.counters, 'voided', -1)
+  return true
+end
+
+-- Each of these considers up to `count` candidates. It returns how many it saw and passed.
+local function from_ready(count)
+  local ids = redis.call('LRANGE', keys.ready, 0, count - 1)
+  local has_voided = redis.call('EXISTS', keys.voided) == 1
+  local passed = each(ids, function(id, pact, record)
+    if has_voided and skip_voided(id) then
+      return true
+    elseif not record or pact.place ~= 'ready' then
+      claim.missing = claim.missing + 1
+      return true
+    end
+    return room > 0 and consider(id, pact, record)
+  end)
+  if passed > 0 then
+    redis.call('LTRIM', keys.ready, passed, -1)
+  end
+  return #ids, passed
+end
+
+local function from_line(line, count)
+  local ids, members = places.line_front(line, count)
+  return #ids, each(ids, function(id, pact, record)
+    if not record or pact.place ~= line then
+      claim.missing = claim.missing + redis.call('ZREM', keys.lines, members[id])
+      return true
+    end
+    return room > 0 and consider(id, pact, record)
+  end)
+end
+
+-- Returns whether the source is now empty, so that the next one may be served.
+local function drain(source, allowance)
+  while room > 0 and allowance > 0 do
+    local count = math.min(room, allowance)
+    local seen, passed
+    if source == 'ready' then
+      seen, passed = from_ready(count)
+    else
+      seen, passed = from_line(source, count)
+    end
+    moves.flush()
+    if passed < seen or seen < count then
+      return passed == seen
+    end
+    allowance = allowance - seen
+  end
+  return false
+end
+
+-- Claims up to `limit` into holdings, from each of the newline-separated `sources` in turn. First
+-- it ends up to `reap_limit` lapsed leases, and queues what has fallen due.
+function claim.run(sources, limit, reap_limit)
+  room, blob_bytes, has_blobs = limit, 0, redis.call('EXISTS', keys.blobs) == 1
+  each_due('leases', keys.leases, reap_limit, reap)
+  each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
+  local has_lines = redis.call('EXISTS', keys.lines) == 1
+  for source in string.gmatch(sources, '[^\n]+') do
+    if (has_lines or source == 'ready') and not drain(source, room + SKIPPED_PER_CALL) then
+      return
+    end
+  end
+end
+
+return claim

@@ -1,0 +1,35 @@
+-- Repeat guards: what a request returned, kept for a while so that a repeat does nothing.
+-- A guard is "<number> <digest> <reply>".
+local partition = require('partition')
+
+local guards = {}
+
+function guards.read(name)
+  local guard = redis.call('HGET', keys.guards, name)
+  if guard then
+    local number, digest, reply = string.match(guard, '^(%d+) (%S+) (.*)$')
+    return tonumber(number), digest, reply
+  end
+end
+
+-- Returns how many it removed.
+function guards.sweep(limit)
+  local stale = redis.call('ZRANGEBYSCORE', keys.guard_expiries, '-inf',
+    '(' .. partition.integer(partition.clock), 'LIMIT', 0, limit)
+  if #stale > 0 then
+    redis.call('HDEL', keys.guards, unpack(stale))
+    redis.call('ZREM', keys.guard_expiries, unpack(stale))
+  end
+  return #stale
+end
+
+function guards.write(name, number, digest, reply, lifetime)
+  redis.call('HSET', keys.guards, name, string.format('%d %s ', number, digest) .. reply)
+  local expiry = partition.integer(partition.clock + lifetime)
+  if redis.call('ZADD', keys.guard_expiries, 'GT', expiry, name) == 1 then
+    -- Each new guard pays for a few old ones, so they stay bounded with no worker running.
+    guards.sweep(8)
+  end
+end
+
+return guards

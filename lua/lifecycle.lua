@@ -1,0 +1,48 @@
+-- What a pact's state means: the mirror of transit_redis/lifecycle.py, function for function.
+-- It calls nothing in Redis. Where Python raises NotCurrentHolder, Lua returns nil.
+local lifecycle = {}
+
+local MAX_INSTANT = 9007199254740991
+
+lifecycle.AVAILABLE = { kind = 'available' }
+
+function lifecycle.is_claimable(state, now)
+  if state.kind == 'held' then
+    return state.expiry < now
+  elseif state.kind == 'deferred' then
+    return state.reclaimable_at <= now
+  end
+  return state.kind == 'available'
+end
+
+function lifecycle.lease_expiry(now, lease_millis)
+  return math.min(now + lease_millis, MAX_INSTANT)
+end
+
+function lifecycle.on_claim(retainer, now, lease_millis)
+  return { kind = 'held', retainer = retainer, expiry = lifecycle.lease_expiry(now, lease_millis) }
+end
+
+local function is_holder(state, retainer)
+  return state.kind == 'held' and state.retainer == retainer
+end
+
+function lifecycle.on_heartbeat(state, retainer, now, lease_millis)
+  if is_holder(state, retainer) and now <= state.expiry then
+    return lifecycle.on_claim(retainer, now, lease_millis)
+  end
+end
+
+function lifecycle.on_release(state, retainer, reclaimable_at)
+  if is_holder(state, retainer) then
+    return { kind = 'deferred', reclaimable_at = reclaimable_at }
+  end
+end
+
+function lifecycle.on_settle(state, retainer)
+  if is_holder(state, retainer) then
+    return { kind = 'settled' }
+  end
+end
+
+return lifecycle

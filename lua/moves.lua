@@ -1,0 +1,97 @@
+-- Writes what the transitions decide. Neighbours that make the same move are written together, so
+-- that one command serves a batch. Call flush before reading what was moved.
+local places = require('places')
+local retention = require('retention')
+
+local moves = {}
+
+local HISTORY_LENGTH = 25
+
+-- An entry is "<length> <state>\n<report>". The oldest make room.
+function moves.archive(id, entry)
+  local history = (redis.call('HGET', keys.history, id) or '') .. #entry .. ' ' .. entry
+  local starts, position = {}, 1
+  while position <= #history do
+    starts[#starts + 1] = position
+    local length, body = string.match(history, '^(%d+) ()', position)
+    position = body + length
+  end
+  local first = starts[math.max(1, #starts - HISTORY_LENGTH + 1)]
+  redis.call('HSET', keys.history, id, string.sub(history, first))
+end
+
+-- A hint to each client that waits for one of these. They also poll, so a failure is ignored.
+local function announce(ids)
+  if redis.call('EXISTS', keys.watchers) == 0 then
+    return
+  end
+  local watchers = redis.call('HMGET', keys.watchers, unpack(ids))
+  for i = 1, #ids do
+    for watcher in string.gmatch(watchers[i] or '', '%S+') do
+      redis.pcall('SPUBLISH', keys.meta .. ':' .. watcher, ids[i])
+    end
+  end
+  redis.call('HDEL', keys.watchers, unpack(ids))
+end
+
+-- A settled state carries its report: the result or the error.
+local function store(ids, pact, reports)
+  local fields, text = {}, pact.text
+  for i = 1, #ids do
+    fields[2 * i - 1], fields[2 * i] = ids[i], reports and text .. '\n' .. reports[i] or text
+  end
+  redis.call('HSET', keys.states, unpack(fields))
+end
+
+local function finish(ids, pact, reports)
+  redis.call('HINCRBY', keys.counters, pact.status, #ids)
+  announce(ids)
+  if pact.forget_at > 0 and pact.forget_at <= pact.ended_at then
+    retention.forget(ids)
+    return
+  end
+  store(ids, pact, reports)
+  retention.enter(ids, pact)
+  if pact.status == 'succeeded' and redis.call('EXISTS', keys.blobs) == 1 then
+    redis.call('HDEL', keys.blobs, unpack(ids))
+  end
+end
+
+local ids, reports, count, source, target = {}, {}, 0, nil, nil
+
+function moves.flush()
+  if count == 0 then
+    return
+  end
+  places.leave(ids, source)
+  if target.state.kind == 'settled' then
+    finish(ids, target, reports)
+  else
+    store(ids, target)
+    places.enter(ids, target)
+  end
+  ids, reports, count = {}, {}, 0
+end
+
+local function is_same_move(before, after)
+  return after.text == target.text and after.first == target.first
+    and after.capped == target.capped
+    and before.place == source.place and before.ticket == source.ticket
+end
+
+-- `after.archived` is the attempt that this move ends, for the job's history.
+function moves.add(id, before, after, report)
+  if after ~= target or before ~= source then
+    if count > 0 and not is_same_move(before, after) then
+      moves.flush()
+    end
+    source, target = before, after
+  end
+  count = count + 1
+  ids[count], reports[count] = id, report or ''
+  if after.archived then
+    moves.archive(id, after.archived.text .. '\n' .. reports[count])
+  end
+end
+
+return moves

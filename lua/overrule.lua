@@ -1,0 +1,37 @@
+-- Ends a job without its worker: by taking the pact over, which shuts out any holder.
+local lifecycle = require('lifecycle')
+local moves = require('moves')
+local pacts = require('pacts')
+local partition = require('partition')
+local settle = require('settle')
+
+local overrule = {}
+
+local function finish(id, pact, spec, status, cause)
+  local taken = pacts.change(pact, {
+    state = lifecycle.on_claim('overrule', partition.now, 0), generation = pact.generation + 1,
+  })
+  moves.flush()
+  moves.add(id, pact, settle(taken, 'overrule', status, cause, spec.keep))
+  moves.flush()
+end
+
+-- Taking an id out of the middle of a list is slow, so its entry stays for a claim to skip.
+function overrule.void_entry(id, pact)
+  if pact.place == 'ready' then
+    redis.call('HINCRBY', keys.voided, id, 1)
+    redis.call('HINCRBY', keys.counters, 'voided', 1)
+  end
+end
+
+function overrule.cancel(id, pact, spec)
+  local interrupts_once = pact.state.kind == 'held' and pact.once == 1
+  finish(id, pact, spec, interrupts_once and 'lost' or 'cancelled', 'cancelled')
+end
+
+-- A job that had already failed is kept as failed, so that its error is not forgotten.
+function overrule.expire(id, pact, spec)
+  finish(id, pact, spec, pact.failures + pact.crashes > 0 and 'failed' or 'cancelled', 'expired')
+end
+
+return overrule

@@ -1,0 +1,87 @@
+-- The two stored records of a pact, read and written. transit_redis/core/records.py reads the
+-- same formats, and docs/storage.md describes them. A batch shares most of its text, so each
+-- distinct text is parsed once a call.
+local lifecycle = require('lifecycle')
+
+local pacts = {}
+
+local SPEC = '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t'
+local specs = {}
+
+-- What never changes about a pact, from its record or from the header that starts its record.
+function pacts.spec(record)
+  local header = string.match(record, '^[^\n]*')
+  local spec = specs[header]
+  if not spec then
+    local task, priority, start, expires, keep, once = string.match(header, SPEC)
+    spec = {
+      task = task or '', priority = tonumber(priority) or 0, start = start or '',
+      expires = expires or '', keep = tonumber(keep), once = once,
+    }
+    specs[header] = spec
+  end
+  return spec
+end
+
+-- The latest instant at which a job may start, or nil.
+function pacts.deadline(spec, record, pact)
+  if spec.expires == '' or pact.run > 1 then
+    return nil
+  end
+  local relative = string.match(spec.expires, '^%+(%d+)')
+  return relative and relative + string.match(record, '\n(%d+)') or tonumber(spec.expires)
+end
+
+-- A pact that nothing has happened to has no stored state.
+pacts.NEW = {
+  state = lifecycle.AVAILABLE, generation = 0, run = 1, attempts = 0, failures = 0, crashes = 0,
+  once = 0, claimed_at = 0, worker = '', place = 'ready', ticket = '',
+  status = '', cause = '', ended_at = 0, forget_at = 0,
+}
+
+local FIELDS = '^' .. string.rep('([^\t]*)\t', 16) .. '(%d+)'
+local TEXT = '%s\t%d\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\t%d\t%d'
+local parsed = { [false] = pacts.NEW }
+
+local function parse(text)
+  local kind, instant, retainer, generation, run, attempts, failures, crashes, once, claimed_at,
+    worker, place, ticket, status, cause, ended_at, forget_at = string.match(text, FIELDS)
+  local state = { kind = kind }
+  if kind == 'held' then
+    state.retainer, state.expiry = retainer, tonumber(instant)
+  elseif kind == 'deferred' then
+    state.reclaimable_at = tonumber(instant)
+  end
+  return {
+    state = state, generation = tonumber(generation), run = tonumber(run),
+    attempts = tonumber(attempts), failures = tonumber(failures), crashes = tonumber(crashes),
+    once = tonumber(once), claimed_at = tonumber(claimed_at), worker = worker, place = place,
+    ticket = ticket, status = status, cause = cause, ended_at = tonumber(ended_at),
+    forget_at = tonumber(forget_at), text = text,
+  }
+end
+
+-- `text` is a value of the states hash, or false. The result is shared: never assign to it.
+function pacts.read(text)
+  local pact = parsed[text]
+  if not pact then
+    pact = parse(text)
+    parsed[text] = pact
+  end
+  return pact
+end
+
+-- Completes the table `changes` from `pact`, and returns it as the next version.
+function pacts.change(pact, changes)
+  for field in pairs(pacts.NEW) do
+    changes[field] = changes[field] or pact[field]
+  end
+  local state = changes.state
+  changes.text = string.format(TEXT, state.kind, state.expiry or state.reclaimable_at or 0,
+    state.retainer or '', changes.generation, changes.run, changes.attempts, changes.failures,
+    changes.crashes, changes.once, changes.claimed_at, changes.worker, changes.place,
+    changes.ticket, changes.status, changes.cause, changes.ended_at, changes.forget_at)
+  return changes
+end
+
+return pacts

@@ -1,0 +1,36 @@
+-- The partition that a script runs in: its clock, its storage format and its refusals.
+local partition = { FORMAT = 1 }
+
+local time = redis.call('TIME')
+local injected = tonumber(args.now)
+
+-- `clock` is Redis's own. `now` is what decisions use, and a caller may inject it.
+partition.clock = time[1] * 1000 + math.floor(time[2] / 1000)
+partition.now = injected or partition.clock
+
+-- Lua's own conversion keeps only 14 digits.
+function partition.integer(number)
+  return string.format('%d', number)
+end
+
+-- The clock is rounded down, so a wait counts from its next tick: it must never end early.
+function partition.after(millis)
+  return partition.now + millis + ((millis > 0 and not injected) and 1 or 0)
+end
+
+function partition.refuse(reason, detail)
+  return redis.error_reply('TRANSIT ' .. reason .. ' ' .. (detail or '-'))
+end
+
+-- Every script starts here. Returns a refusal, or nil once the partition is known to be usable.
+function partition.enter()
+  local meta = redis.call('HMGET', keys.meta, 'format', 'installation', 'epoch')
+  if not meta[1] then
+    return partition.refuse('unopened')
+  elseif tonumber(meta[1]) > partition.FORMAT then
+    return partition.refuse('format', meta[1])
+  end
+  partition.installation, partition.epoch = meta[2], meta[3]
+end
+
+return partition

@@ -1,0 +1,106 @@
+-- Where an unfinished pact waits. It is in exactly one place:
+--   'ready'    a list, first in first out
+--   'delayed'  a sorted set, by the instant it falls due
+--   'leases'   a sorted set, by the instant its lease expires
+--   a line     a named range of one sorted set, by priority and then by ticket. 'high' and 'low'
+--              hold jobs with a priority, 'task:<name>' those parked for a worker that has the
+--              task, and 'suspect:<name>' those that must run alone.
+local lifecycle = require('lifecycle')
+local partition = require('partition')
+
+local places = {}
+
+local CRASHES_BEFORE_ISOLATION = 2
+local TICKET_LENGTH = 17
+
+function places.ticket(priority)
+  local number = redis.call('HINCRBY', keys.counters, 'tickets', 1)
+  return string.format('%03d%014x', 100 - priority, number)
+end
+
+-- The place and ticket of a pact that nobody holds. Given its old ticket, it keeps its turn.
+function places.choose(state, spec, crashes, ticket)
+  local line
+  if not lifecycle.is_claimable(state, partition.now) then
+    return 'delayed', ''
+  elseif crashes >= CRASHES_BEFORE_ISOLATION then
+    line = 'suspect:' .. spec.task
+  elseif spec.priority == 0 then
+    return 'ready', ''
+  else
+    line = spec.priority > 0 and 'high' or 'low'
+  end
+  return line, ticket ~= '' and ticket or places.ticket(spec.priority)
+end
+
+-- Leaves a token for one idle runner.
+function places.wake(key)
+  if redis.call('EXISTS', key) == 0 then
+    redis.call('RPUSH', key, 1)
+  end
+end
+
+function places.line_member(pact, id)
+  return pact.place .. '\1' .. pact.ticket .. id
+end
+
+-- The first `count` ids in a line, and each one's member of the sorted set.
+function places.line_front(line, count)
+  local ids, members = {}, {}
+  local front = redis.call('ZRANGEBYLEX', keys.lines, '[' .. line .. '\1', '(' .. line .. '\2',
+    'LIMIT', 0, count)
+  for i = 1, #front do
+    ids[i] = string.sub(front[i], #line + TICKET_LENGTH + 2)
+    members[ids[i]] = front[i]
+  end
+  return ids, members
+end
+
+local function add_scored(key, score, members)
+  local arguments, text = {}, partition.integer(score)
+  for i = 1, #members do
+    arguments[2 * i - 1], arguments[2 * i] = text, members[i]
+  end
+  redis.call('ZADD', key, unpack(arguments))
+end
+places.add_scored = add_scored
+
+local function line_members(pact, ids)
+  local members = {}
+  for i = 1, #ids do
+    members[i] = places.line_member(pact, ids[i])
+  end
+  return members
+end
+
+-- `pact.first` puts them at the front of the ready list.
+function places.enter(ids, pact)
+  if pact.place == 'leases' then
+    add_scored(keys.leases, pact.state.expiry, ids)
+  elseif pact.place == 'delayed' then
+    add_scored(keys.delayed, pact.state.reclaimable_at, ids)
+  elseif pact.place ~= 'ready' then
+    add_scored(keys.lines, 0, line_members(pact, ids))
+  elseif pact.first then
+    local reversed = {}
+    for i = 1, #ids do
+      reversed[i] = ids[#ids + 1 - i]
+    end
+    redis.call('LPUSH', keys.ready, unpack(reversed))
+  else
+    redis.call('RPUSH', keys.ready, unpack(ids))
+  end
+end
+
+-- The ready list is left to the caller: a claim trims it, and anything else voids the entry.
+function places.leave(ids, pact)
+  if pact.place == 'leases' then
+    redis.call('ZREM', keys.leases, unpack(ids))
+  elseif pact.place == 'delayed' then
+    redis.call('ZREM', keys.delayed, unpack(ids))
+  elseif pact.place ~= 'ready' then
+    redis.call('ZREM', keys.lines, unpack(line_members(pact, ids)))
+  end
+end
+
+return places

@@ -1,0 +1,122 @@
+-- flags: allow-oom
+-- One round trip for a holder: heartbeat, release and settle what it has, then claim more.
+-- The rest of ARGV is orders, each "<verb> <cause> <retainer> <number> <count> <reported>", then
+-- <count> ids, then as many reports if <reported> is 1.
+--   args.limit, args.reap, args.sources  see claim.run; a limit of 0 claims nothing
+--   args.cap                             how many jobs with the default keep the queue retains
+-- Returns {refused ids, holdings, outlook, a task the caller has not met, blocked, missing}.
+local claim = require('claim')
+local heartbeat = require('heartbeat')
+local holdings = require('holdings')
+local moves = require('moves')
+local outlook = require('outlook')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+local release = require('release')
+local request = require('request')
+local retention = require('retention')
+local settle = require('settle')
+
+-- As far ahead as an idle runner may sleep without looking.
+local POLL_INTERVAL = 2500
+
+local function release_at(pact, order, id, instant)
+  local spec = pacts.spec(redis.call('HGET', keys.pacts, id) or '')
+  return release(pact, order.retainer, order.cause, instant, spec)
+end
+
+local VERBS = {
+  heartbeat = function(pact, order)
+    return heartbeat(pact, order.retainer, order.number)
+  end,
+  reclaim = function(pact, order)
+    return claim.again(pact, order.retainer, order.number)
+  end,
+  release_at = function(pact, order, id)
+    return release_at(pact, order, id, order.number)
+  end,
+  release_after = function(pact, order, id)
+    return release_at(pact, order, id, partition.after(order.number))
+  end,
+}
+for _, status in ipairs({ 'succeeded', 'failed', 'lost' }) do
+  VERBS[status] = function(pact, order)
+    return settle(pact, order.retainer, status, order.cause, order.number >= 0 and order.number)
+  end
+end
+
+-- A release depends on the job. The other verbs decide alike for all that share a state.
+local DEPENDS_ON_JOB = { release_at = true, release_after = true }
+
+local refused, retained = {}, 0
+
+local function carry_out(order, first, count, reported)
+  local states = redis.call('HMGET', keys.states, unpack(ARGV, first, first + count - 1))
+  local decide, each_job = VERBS[order.verb], DEPENDS_ON_JOB[order.verb]
+  local before, after
+  for i = 1, count do
+    local id, pact = ARGV[first + i - 1], pacts.read(states[i])
+    if each_job or pact ~= before then
+      before, after = pact, decide(pact, order, id)
+    end
+    if after then
+      moves.add(id, pact, after, reported and ARGV[first + count + i - 1])
+    else
+      refused[#refused + 1] = id
+    end
+  end
+  moves.flush()
+  retained = retained + (after and after.capped and count or 0)
+end
+
+local function carry_out_orders()
+  local position = args.rest
+  while position <= #ARGV do
+    local verb, cause, retainer, number, count, reported =
+      string.match(ARGV[position], '^(%S+) (%S*) (%S+) (%S+) (%d+) (%d)$')
+    local order = { verb = verb, cause = cause, retainer = retainer, number = tonumber(number) }
+    carry_out(order, position + 1, tonumber(count), reported == '1')
+    position = position + 1 + count * (1 + reported)
+  end
+end
+
+-- Passes the wake-up on if there is work that this caller is leaving, now or soon.
+local function wake_another(wait, lines)
+  local busy = #holdings.ids > 0 or args.limit == '0' or claim.blocked
+  local work = wait == 0 or (busy and wait > 0 and wait < POLL_INTERVAL)
+  for _, line in ipairs(lines) do
+    work = work or line == 'high' or line == 'low'
+  end
+  if work then
+    places.wake(keys.wake)
+  end
+end
+
+local refusal, first_reply = request.enter()
+if refusal then
+  return refusal
+end
+
+local refused_text
+if first_reply then
+  local claimed_text
+  refused_text, claimed_text = string.match(first_reply, '^(.*)|(.*)$')
+  holdings.recall(request.identity, claimed_text, true)
+else
+  carry_out_orders()
+  if args.limit ~= '0' then
+    claim.run(args.sources, tonumber(args.limit), args.reap)
+  end
+  if retained > 0 then
+    retention.sweep(math.min(partition.now, partition.clock), tonumber(args.cap), retained + 50)
+  end
+  refused_text = table.concat(refused, ' ')
+  request.remember(refused_text .. '|' .. table.concat(holdings.ids, ' '))
+end
+
+local future = outlook.read()
+wake_another(future[1], future[2])
+return {
+  refused_text, holdings.batches, future, claim.unmet_task, claim.blocked and 1 or 0, claim.missing,
+}

@@ -1,0 +1,6 @@
+-- flags: no-writes
+-- Returns a queue's outlook.
+local outlook = require('outlook')
+local partition = require('partition')
+
+return partition.enter() or outlook.read()

@@ -1,0 +1,6 @@
+-- flags: no-writes
+-- Returns the first reply to a request, or nil if it has not been carried out.
+local request = require('request')
+
+local refusal, reply = request.enter()
+return refusal or reply or false

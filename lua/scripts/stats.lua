@@ -1,0 +1,51 @@
+-- flags: no-writes
+-- Returns a queue's {ready, due, scheduled, running, failed, milliseconds that the oldest ready job
+-- has waited, counters as field and value, lines as name and length}.
+local outlook = require('outlook')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+
+local AGE_SEARCH = 100
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local now = partition.now
+local oldest = now
+
+-- Returns whether the job is really waiting in that place, not just a voided entry.
+local function note_age(id, place)
+  local record = redis.call('HGET', keys.pacts, id)
+  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  if record and pact.place == place then
+    local since = pact.state.reclaimable_at or tonumber(string.match(record, '\n(%d+)'))
+    oldest = math.min(oldest, since)
+    return true
+  end
+end
+
+for _, id in ipairs(redis.call('LRANGE', keys.ready, 0, AGE_SEARCH - 1)) do
+  if note_age(id, 'ready') then
+    break
+  end
+end
+for _, id in ipairs(redis.call('ZRANGE', keys.delayed, 0, 0)) do
+  note_age(id, 'delayed')
+end
+
+local lines = {}
+for _, line in ipairs(outlook.lines()) do
+  note_age(places.line_front(line, 1)[1], line)
+  lines[#lines + 1] = line
+  lines[#lines + 1] = redis.call('ZLEXCOUNT', keys.lines, '[' .. line .. '\1', '(' .. line .. '\2')
+end
+
+local due = redis.call('ZCOUNT', keys.delayed, '-inf', partition.integer(now))
+return {
+  redis.call('LLEN', keys.ready), due, redis.call('ZCARD', keys.delayed) - due,
+  redis.call('ZCARD', keys.leases), redis.call('ZCARD', keys.failed), now - oldest,
+  redis.call('HGETALL', keys.counters), lines,
+}

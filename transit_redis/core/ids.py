@@ -1,0 +1,83 @@
+"""Names, and the ids that say where a pact is stored."""
+
+import re
+from typing import NamedTuple
+
+from transit_redis.core.errors import Invalid, NotCurrentHolder, NotFound
+
+MAX_NAME_LENGTH = 200
+MAX_PARTITIONS = 256
+
+_PACT_ID = re.compile(r"([0-9a-z]+)\.([0-9]{1,3})\.(.+)")
+_RETAINER = re.compile(r"([0-9]+\.[0-9a-z]+)\.(.+)")
+
+
+def checked_name(what: str, name: object) -> str:
+    """A queue's or a task's name. Control characters separate the fields of stored records."""
+    if not isinstance(name, str) or not _is_name(name):
+        raise Invalid(
+            f"{what} must be printable text of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.80}."
+        )
+    return str.__str__(name)
+
+
+def _is_name(text: str) -> bool:
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()
+
+
+class Location(NamedTuple):
+    """One partition's share of a queue."""
+
+    partition: int
+    queue: str
+
+
+class PactId(NamedTuple):
+    local: str
+    location: Location
+
+    def __str__(self) -> str:
+        return f"{self.local}.{self.location.partition}.{self.location.queue}"
+
+    @classmethod
+    def parse(cls, text: str) -> "PactId":
+        if not isinstance(text, str):
+            raise Invalid(f"A job id is a string, not {text!r:.80}.")
+        match = _PACT_ID.fullmatch(text)
+        if not match or not _is_name(match[3]):
+            raise NotFound(f"{text!r:.80} is not a job id. Pass the whole of job.id.")
+        return cls(match[1], Location(int(match[2]), match[3]))
+
+
+class Retainer(NamedTuple):
+    """`token`, the part that Redis stores, is the ownership generation and a nonce."""
+
+    token: str
+    pact: PactId
+
+    def __str__(self) -> str:
+        return f"{self.token}.{self.pact}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Retainer":
+        match = _RETAINER.fullmatch(text) if isinstance(text, str) else None
+        try:
+            if match:
+                return cls(match[1], PactId.parse(match[2]))
+        except NotFound:
+            pass
+        raise NotCurrentHolder("That is not a retainer. Pass the whole of claim.retainer.")
+
+
+def request_identity(sender: str, sequence: int) -> str:
+    return f"{sender}{sequence:06x}"
+
+
+def local_id(identity: str, index: int) -> str:
+    """The id of the job at `index` in an enqueue request."""
+    return f"{identity}{index:03x}"
+
+
+def next_token(token: str, identity: str) -> str:
+    """The token that the request `identity` is given when it claims a held pact again."""
+    return f"{int(token.partition('.')[0]) + 1}.{identity}"

@@ -1,0 +1,115 @@
+"""The options of `task` and `using`: what users write, and its checked form."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeAlias, TypedDict
+
+from transit_redis.core import units
+from transit_redis.core.errors import Invalid
+from transit_redis.core.ids import checked_name
+from transit_redis.core.units import Duration
+
+DEFAULT_QUEUE = "default"
+DEFAULT_RETRIES = 3
+MAX_RETRIES = 1_000_000
+MAX_KEY_LENGTH = 1024
+
+
+class Options(TypedDict, total=False):
+    queue: str
+    retries: int
+    backoff: Duration | Callable[[int], Duration] | None
+    timeout: Duration | None
+    keep: Duration | None
+    at_most_once: bool
+    priority: int
+    delay: Duration | None
+    at: datetime | None
+    expires: Duration | datetime | None
+    idempotency_key: str | None
+
+
+Checked: TypeAlias = Mapping[str, Any]
+"""Only the options that were given. Durations are milliseconds, and `delay` and `at` have become
+`start`. `start` and `expires` are "+<duration>" or "<instant>", as they are stored."""
+
+
+def _flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise Invalid(f"{name} must be True or False, not {value!r}.")
+    return value
+
+
+def checked_key(name: str, value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_KEY_LENGTH:
+        raise Invalid(
+            f"{name} must be a string of 1 to {MAX_KEY_LENGTH} characters, not {value!r:.80}."
+        )
+    return value
+
+
+def _delay(name: str, value: object) -> str:
+    delay = units.millis(name, value)
+    return f"+{delay}" if delay else ""
+
+
+def _expires(name: str, value: object) -> str:
+    if isinstance(value, datetime):
+        return str(units.instant(name, value))
+    return f"+{units.positive_millis(name, value)}"
+
+
+def _optional(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "queue": checked_name,
+    "retries": lambda name, value: units.whole_number(name, value, 0, MAX_RETRIES),
+    "backoff": _optional(lambda name, wait: wait if callable(wait) else units.millis(name, wait)),
+    "timeout": _optional(units.positive_millis),
+    "keep": _optional(units.millis),
+    "at_most_once": _flag,
+    "priority": lambda name, value: units.whole_number(name, value, -100, 100),
+    "delay": _optional(_delay),
+    "at": _optional(lambda name, value: str(units.instant(name, value))),
+    "expires": _optional(_expires),
+    "idempotency_key": _optional(checked_key),
+}
+
+# What these are called in other queues.
+_ELSEWHERE = {"countdown": "delay", "eta": "at", "max_retries": "retries", "time_limit": "timeout"}
+
+
+def unknown_option(name: str, known: list[str]) -> Invalid:
+    nearest = _ELSEWHERE.get(name) or next(iter(difflib.get_close_matches(name, known, 1)), None)
+    advice = f"Did you mean {nearest!r}?" if nearest else f"The options are {', '.join(known)}."
+    return Invalid(f"There is no option {name!r}. {advice}")
+
+
+def check(options: Mapping[str, Any]) -> Checked:
+    checked = {}
+    for name, value in options.items():
+        if name == "name":
+            raise Invalid("A task's name is given in its decorator, and cannot be changed later.")
+        if name not in _CHECKS:
+            raise unknown_option(name, list(_CHECKS))
+        checked[name] = _CHECKS[name](name, value)
+    if options.get("delay") is not None and options.get("at") is not None:
+        raise Invalid("delay and at both say when the job starts. Give one of them.")
+    if "delay" in checked or "at" in checked:
+        delay, at = checked.pop("delay", None), checked.pop("at", None)
+        checked["start"] = delay or at
+    if checked.get("at_most_once") and checked.get("retries"):
+        raise Invalid("An at_most_once job is never retried. Drop retries or at_most_once.")
+    return merge({}, checked)
+
+
+def merge(base: Checked, overrides: Checked) -> Checked:
+    merged = {**base, **overrides}
+    start, expires = merged.get("start"), merged.get("expires")
+    comparable = start and expires and start.startswith("+") == expires.startswith("+")
+    if comparable and int(merged["expires"]) < int(merged["start"]):
+        raise Invalid("expires comes before the job's start, so it could never run. Make it later.")
+    return merged

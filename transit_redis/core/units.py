@@ -1,0 +1,50 @@
+"""Durations, instants and counts as users give them, checked and made integers."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import TypeAlias
+
+from transit_redis.core.errors import Invalid
+
+Duration: TypeAlias = float | timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_MAX_YEARS = 100
+_MAX_SECONDS = _MAX_YEARS * 366 * 86400
+_LAST_INSTANT = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+
+def millis(name: str, duration: object) -> int:
+    """Rounds up, so that a wait never ends early."""
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise Invalid(f"{name} must be seconds or a timedelta, not {duration!r}.")
+    if not 0 <= seconds <= _MAX_SECONDS:
+        raise Invalid(f"{name} must be from 0 seconds to {_MAX_YEARS} years, not {duration!r}.")
+    return math.ceil(round(seconds * 1000, 3))
+
+
+def positive_millis(name: str, duration: object) -> int:
+    if result := millis(name, duration):
+        return result
+    raise Invalid(f"{name} must be more than 0 seconds.")
+
+
+def instant(name: str, moment: object) -> int:
+    """Milliseconds since 1970, rounded up."""
+    if not isinstance(moment, datetime):
+        raise Invalid(f"{name} must be a datetime, not {moment!r}.")
+    if moment.utcoffset() is None:
+        raise Invalid(f"{name} has no time zone. Give it one, as in datetime.now(UTC).")
+    return max(0, -((_EPOCH - moment) // _MILLISECOND))
+
+
+def to_datetime(milliseconds: float) -> datetime:
+    return _EPOCH + timedelta(milliseconds=min(milliseconds, _LAST_INSTANT))
+
+
+def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not lowest <= value <= highest:
+        raise Invalid(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
+    return int(value)
