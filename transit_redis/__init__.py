@@ -1,0 +1,64 @@
+"""Transit: a fast Redis work queue that loses nothing when workers die."""
+
+from transit_redis.api.app import App
+from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, TimedOut, current_job
+from transit_redis.api.info import Attempt, JobInfo, Status
+from transit_redis.api.job import Job
+from transit_redis.api.registry import Claim, Registry
+from transit_redis.api.task import AsyncTask, Task
+from transit_redis.core.errors import (
+    Conflict,
+    Denied,
+    Full,
+    HistoryLost,
+    Incompatible,
+    Invalid,
+    JobFailed,
+    NotCurrentHolder,
+    NotFound,
+    PastHorizon,
+    Reject,
+    Retired,
+    TooLarge,
+    TransitError,
+    Unavailable,
+    Uncertain,
+)
+from transit_redis.store.queues import QueueStats
+from transit_redis.store.requests import Request
+
+__all__ = [
+    "Abort",
+    "App",
+    "AsyncTask",
+    "Attempt",
+    "Claim",
+    "Conflict",
+    "CurrentJob",
+    "Denied",
+    "Full",
+    "HistoryLost",
+    "Incompatible",
+    "Interrupted",
+    "Invalid",
+    "Job",
+    "JobFailed",
+    "JobInfo",
+    "NotCurrentHolder",
+    "NotFound",
+    "PastHorizon",
+    "QueueStats",
+    "Registry",
+    "Reject",
+    "Request",
+    "Retired",
+    "Retry",
+    "Status",
+    "Task",
+    "TimedOut",
+    "TooLarge",
+    "TransitError",
+    "Unavailable",
+    "Uncertain",
+    "current_job",
+]

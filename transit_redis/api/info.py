@@ -1,0 +1,147 @@
+"""A job's status and history, as users see them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from transit_redis.core import records
+from transit_redis.core.ids import PactId
+from transit_redis.core.records import Failure, Pact
+from transit_redis.core.units import to_datetime
+from transit_redis.store.exchange import PARKED
+from transit_redis.store.jobs import Stored
+
+
+class Status(StrEnum):
+    SCHEDULED = "scheduled"
+    WAITING = "waiting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED, Status.LOST)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    run: int
+    """1, and one more for each `job.retry()`."""
+    number: int
+    worker: str
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: str
+    """running, succeeded, error, retry, timeout, interrupted, crashed, lapsed or cancelled."""
+    error: str | None
+    traceback: str | None
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    id: str
+    task: str
+    queue: str
+    status: Status
+    priority: int
+    run: int
+    enqueued_at: datetime
+    scheduled_at: datetime
+    """When it was or will be due: for a job that waits to be retried, the next attempt."""
+    expires_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    started: bool
+    """Whether any attempt of this run started, or may have."""
+    error: str | None
+    traceback: str | None
+    attempts: list[Attempt]
+    """The latest 25 or so, oldest first."""
+    earlier_outcomes: list[Status]
+    """How the runs before this one ended."""
+
+
+_CAUSES = {
+    "cancelled": "It was cancelled.",
+    "expired": "Its deadline passed before it could start.",
+    "lapsed": "Its worker died, or lost contact with Redis.",
+    "interrupted": "Its worker was stopped.",
+}
+
+
+def status_of(stored: Stored) -> Status:
+    pact = stored.pact
+    if pact.kind == "settled":
+        return Status(pact.status)
+    if pact.kind == "held":
+        return Status.RUNNING
+    if pact.kind == "deferred" and pact.instant > stored.now:
+        return Status.SCHEDULED
+    return Status.WAITING if pact.place.startswith(PARKED) else Status.QUEUED
+
+
+def _error(pact: Pact, failure: Failure | None) -> str | None:
+    if failure is None:
+        return _CAUSES.get(pact.cause)
+    return ": ".join(filter(None, (failure.type, failure.message)))
+
+
+def _attempt(pact: Pact) -> Attempt:
+    started_at: float = pact.claimed_at
+    finished_at: float = pact.ended_at
+    if pact.report:
+        waited, ran = records.TIMING.unpack_from(pact.report)
+        started_at += waited * 1000
+        finished_at = started_at + ran * 1000
+    failure = records.read_failure(pact)
+    return Attempt(
+        run=pact.run,
+        number=pact.attempts,
+        worker=pact.worker,
+        started_at=to_datetime(started_at),
+        finished_at=to_datetime(finished_at) if pact.ended_at else None,
+        outcome=pact.cause or pact.status or "running",
+        error=_error(pact, failure),
+        traceback=failure.traceback or None if failure else None,
+    )
+
+
+def last_failure(stored: Stored) -> Failure | None:
+    this_run = (pact for pact in reversed(stored.history) if pact.run == stored.pact.run)
+    return next(filter(None, map(records.read_failure, [stored.pact, *this_run])), None)
+
+
+def describe(job: PactId, stored: Stored) -> JobInfo:
+    header, pact, status = stored.header, stored.pact, status_of(stored)
+    attempts = [_attempt(each) for each in [*stored.history, pact] if each.worker]
+    this_run = [attempt for attempt in attempts if attempt.run == pact.run]
+    last = this_run[-1] if this_run else None
+    error = last.error if last else None
+    if status.is_final and not pact.worker:
+        error = " ".join(filter(None, (_error(pact, None), error and f"Before that: {error}")))
+    due = records.resolve(header.start, stored.admitted_at)
+    finished_at = last.finished_at if last and pact.worker else to_datetime(pact.ended_at)
+    return JobInfo(
+        id=str(job),
+        task=header.task,
+        queue=job.location.queue,
+        status=status,
+        priority=header.priority,
+        run=pact.run,
+        enqueued_at=to_datetime(stored.admitted_at),
+        scheduled_at=to_datetime(pact.instant if pact.kind == "deferred" else due),
+        expires_at=to_datetime(records.resolve(header.expires, stored.admitted_at))
+        if header.expires and pact.run == 1
+        else None,
+        started_at=this_run[0].started_at if this_run else None,
+        finished_at=finished_at if status.is_final else None,
+        started=pact.attempts > 0,
+        error=error or None,
+        traceback=last.traceback if last else None,
+        attempts=attempts,
+        earlier_outcomes=[Status(each.status) for each in stored.history if each.status],
+    )

@@ -1,0 +1,122 @@
+"""A handle on one job."""
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from transit_redis.api.info import JobInfo, Status, describe, last_failure, status_of
+from transit_redis.core import records, units
+from transit_redis.core.errors import Invalid, JobFailed
+from transit_redis.core.ids import PactId
+from transit_redis.core.units import Duration
+from transit_redis.store import jobs
+from transit_redis.store.admission import Receipt
+from transit_redis.store.flow import Flow, arun, run
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Job(Generic[R_co]):
+    """`id` is enough to find it again, with `App.job`."""
+
+    __slots__ = ("_app", "_receipt", "id")
+
+    def __init__(self, app: "App", job_id: str, receipt: Receipt | None = None) -> None:
+        self.id = job_id
+        self._app = app
+        self._receipt = receipt
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def status(self) -> Status:
+        return status_of(run(self._inspect(detail=False)))
+
+    async def astatus(self) -> Status:
+        return status_of(await arun(self._inspect(detail=False)))
+
+    def info(self) -> JobInfo:
+        """Its times, and each attempt with its worker and traceback."""
+        return describe(self._pact, run(self._inspect(detail=True)))
+
+    async def ainfo(self) -> JobInfo:
+        return describe(self._pact, await arun(self._inspect(detail=True)))
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Waits for the result. Raises `JobFailed`, or `TimeoutError`, which cancels nothing."""
+        return run(self._result(timeout))
+
+    async def aresult(self, timeout: Duration | None = None) -> R_co:
+        return await arun(self._result(timeout))
+
+    def cancel(self) -> bool:
+        """Ends the job, and interrupts it if it is running. False if it had already finished."""
+        return run(self._act("cancel")) == "done"
+
+    async def acancel(self) -> bool:
+        return await arun(self._act("cancel")) == "done"
+
+    def retry(self) -> None:
+        """Starts a new run of a failed, lost or cancelled job, with all its retries."""
+        run(self._retry())
+
+    async def aretry(self) -> None:
+        await arun(self._retry())
+
+    @property
+    def _pact(self) -> PactId:
+        return PactId.parse(self.id)
+
+    def _inspect(self, *, detail: bool) -> Flow[jobs.Stored]:
+        return jobs.inspect(self._app.client, self._pact, self._receipt, detail=detail)
+
+    def _act(self, script: str) -> Flow[str]:
+        return jobs.act(self._app.client, script, self._pact, self._receipt)
+
+    def _retry(self) -> Flow[None]:
+        found = yield from self._act("retry")
+        if found != "done":
+            state = "has succeeded" if found == "succeeded" else "has not finished"
+            raise Invalid(
+                f"Job {self.id} {state}. Only a failed, lost or cancelled job can be retried."
+            )
+
+    def _result(self, timeout: Duration | None) -> Flow[R_co]:
+        seconds = None if timeout is None else units.millis("timeout", timeout) / 1000
+        stored = yield from jobs.outcome(self._app.client, self._pact, self._receipt, seconds)
+        status = status_of(stored)
+        if status is Status.SUCCEEDED:
+            signature = self._app.signature_of(stored.header.task)
+            result: R_co = signature.decode_result(stored.pact.report[records.TIMING.size :])
+            return result
+        if not status.is_final:
+            raise TimeoutError(
+                f"Job {self.id} is still {status} after {seconds:g} s. It has not been cancelled."
+            )
+        raise _failure(self._pact, stored)
+
+
+def _failure(job: PactId, stored: jobs.Stored) -> JobFailed:
+    info, failure = describe(job, stored), last_failure(stored)
+    verb = "failed" if info.status is Status.FAILED else f"was {info.status}"
+    error = JobFailed(
+        f"Job {job} of {info.task} {verb}. {info.error or ''}".rstrip(),
+        info.id,
+        info.status,
+        failure.type if failure else None,
+        info.traceback,
+    )
+    if info.traceback:
+        error.add_note(f"On worker {info.attempts[-1].worker}:\n{info.traceback.rstrip()}")
+    return error
+
+
+def handles(app: "App", receipts: list[Receipt]) -> list[Job[Any]]:
+    return [Job(app, job_id, receipt) for receipt in receipts for job_id in receipt.job_ids()]

@@ -1,0 +1,43 @@
+"""Interrupts handlers that run past their timeouts."""
+
+import threading
+import time
+
+from transit_redis.api import interrupts
+from transit_redis.api.context import TimedOut
+from transit_redis.api.executor import Run
+
+_TICK = 0.02
+
+
+class Watchdog:
+    """Its thread lives only while there is something to watch."""
+
+    def __init__(self) -> None:
+        self._runs: set[Run] = set()
+        self._lock = threading.Lock()
+        self._watching = False
+
+    def watch(self, run: Run) -> None:
+        with self._lock:
+            self._runs.add(run)
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._patrol, name="transit-watchdog", daemon=True).start()
+
+    def forget(self, run: Run) -> None:
+        with self._lock:
+            self._runs.discard(run)
+
+    def _patrol(self) -> None:
+        while True:
+            time.sleep(_TICK)
+            with self._lock:
+                runs = list(self._runs)
+                if not runs:
+                    self._watching = False
+                    return
+            now = time.monotonic()
+            for run in runs:
+                if now - run.started_at > run.plan.timeout:
+                    interrupts.interrupt(run, TimedOut)

@@ -1,0 +1,1 @@
+"""Redis: keys, scripts, connections, and each operation written once, without I/O."""

@@ -1,0 +1,103 @@
+"""Enqueue: payloads become the parts of a request, and their replies become receipts."""
+
+import hashlib
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from transit_redis.core import codec, ids
+from transit_redis.core.errors import Unavailable
+from transit_redis.core.ids import Location
+from transit_redis.store import keys, requests
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
+from transit_redis.store.requests import Mutation, Request
+from transit_redis.store.senders import Identity, new_identity
+
+_JOBS_PER_CALL = 1000
+_BYTES_PER_CALL = 1024 * 1024
+# A request is stamped with what the client knows of the realm, which must be this recent.
+_FRESH_SECONDS = 1.0
+
+_turns = itertools.count(random.randrange(ids.MAX_PARTITIONS))
+
+
+class Kind(NamedTuple):
+    """What the jobs of one call share."""
+
+    task: str
+    queue: str
+    header: bytes
+    idempotency_key: str | None = None
+
+
+class Receipt(NamedTuple):
+    """Proof that jobs were admitted, and when in the partition's history."""
+
+    identity: str
+    epoch: str
+    admission: int
+    location: Location
+    size: int
+
+    def job_ids(self) -> list[str]:
+        suffix = str(ids.PactId("", self.location))
+        return [ids.local_id(self.identity, index) + suffix for index in range(self.size)]
+
+
+def read_receipt(part: Mutation, reply: bytes) -> Receipt:
+    identity, epoch, admission = reply.decode().split()
+    return Receipt(identity, epoch, int(admission), part.location, len(part.rest))
+
+
+def _chunks(payloads: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
+    start = size = 0
+    for end, payload in enumerate(payloads, 1):
+        size += len(payload)
+        if end - start == _JOBS_PER_CALL or size >= _BYTES_PER_CALL or end == len(payloads):
+            yield payloads[start:end]
+            start, size = end, 0
+
+
+def _parts(
+    kind: Kind, payloads: Sequence[bytes], partitions: int, identify: Callable[[], Identity]
+) -> list[Mutation]:
+    args = {
+        "header": kind.header,
+        "route": f"{kind.queue}\t{kind.task}",
+        "key": "",
+        "fingerprint": "",
+    }
+    guard = ""
+    if kind.idempotency_key is not None:
+        scoped = f"{kind.task}\t{kind.idempotency_key}".encode(errors="surrogatepass")
+        guard = hashlib.blake2b(scoped, digest_size=16).hexdigest()
+        args["fingerprint"] = codec.fingerprint(kind.queue, payloads)
+    parts: list[Mutation] = []
+    for chunk in _chunks(payloads):
+        if guard:
+            args = args | {"key": f"key:{guard}:{len(parts)}"}
+        partition = keys.partition_for(guard, partitions) if guard else next(_turns) % partitions
+        parts.append(Mutation(identify(), "enqueue", Location(partition, kind.queue), args, chunk))
+    return parts
+
+
+def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
+    partitions = client.known_partitions or (yield from client.partitions())
+    parts = _parts(kind, payloads, partitions, client.senders.take)
+    replies = yield from requests.send_new(client, parts)
+    return list(map(read_receipt, parts, replies))
+
+
+def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request]:
+    parts = _parts(kind, [payload], (yield from client.partitions()), new_identity)
+    partition = parts[0].location.partition
+    opened = client.opened.get(partition)
+    if opened is None or time.monotonic() - opened.at > _FRESH_SECONDS:
+        # A request can be prepared during an outage, from what is known.
+        with suppress(Unavailable):
+            yield from client.execute(partition, [], patience=_FRESH_SECONDS)
+    return requests.freeze(client, parts)

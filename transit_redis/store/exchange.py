@@ -1,0 +1,171 @@
+"""The exchange: a holder's heartbeats, releases and settles, and its next claim, in one call."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from transit_redis.core.ids import Location
+from transit_redis.core.records import Pact
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
+from transit_redis.store.requests import Mutation
+from transit_redis.store.senders import Identity
+
+MAX_BATCH = 500
+RECENT_JOBS = 500_000
+DEFAULT_KEEP = -1
+
+PARKED = "task:"
+SUSPECT = "suspect:"
+
+
+class Verdict(NamedTuple):
+    """What a holder wants done with a pact. See `lua/scripts/exchange.lua`."""
+
+    verb: str
+    cause: str = ""
+    number: int = 0
+    """The lease, the instant, the delay or the keep, in milliseconds."""
+
+
+HAND_BACK = Verdict("release_after", "unstarted")
+INTERRUPTED = Verdict("release_after", "interrupted")
+CRASHED = Verdict("release_after", "crashed")
+FORGET = Verdict("succeeded")
+
+
+class Order(NamedTuple):
+    """One verdict for pacts that share a token."""
+
+    verdict: Verdict
+    token: str
+    ids: Sequence[bytes]
+    reports: Sequence[bytes] = ()
+
+
+class Room(NamedTuple):
+    """What a lane can take: see `lua/capacity.lua`."""
+
+    free: int
+    ahead: int = 0
+    budget: int = 0
+
+
+def catalog_line(task: str, lane: int, cost: int, slow: bool, once: bool) -> str:
+    return f"\n{task}\t{lane} {cost} {slow:d} {once:d}"
+
+
+def sources(lines: Iterable[str]) -> list[str]:
+    """A queue's places in the order that they are served, with these parked and suspect lines."""
+    return ["high", *lines, "ready", "low"]
+
+
+class Demand(NamedTuple):
+    """What to claim."""
+
+    limit: int
+    lanes: Sequence[Room]
+    catalog: str
+    sources: Sequence[str]
+    lease_millis: int
+    worker: str
+    reap: int = MAX_BATCH
+
+
+NOTHING = Demand(0, (), "", (), 0, "", 0)
+
+
+class Holding(NamedTuple):
+    """Claimed pacts that share a state."""
+
+    pact: Pact
+    ids: list[bytes]
+    records: list[bytes]
+
+
+class Outlook(NamedTuple):
+    wait: float | None
+    """Seconds until something is claimable outside the lines, if anything will be."""
+    lines: list[str]
+
+
+class Reply(NamedTuple):
+    refused: list[bytes]
+    holdings: list[Holding]
+    outlook: Outlook
+    unmet_task: str | None
+    """The claim stopped at a task that is not in the catalog."""
+    blocked: bool
+    """The claim stopped at a job that there was no room for."""
+    missing: int
+    """How many index entries had lost their pacts."""
+
+
+def recent_cap(client: Client) -> int:
+    return RECENT_JOBS // client.known_partitions
+
+
+def build(
+    client: Client,
+    location: Location,
+    orders: Iterable[Order],
+    demand: Demand = NOTHING,
+    now: int | None = None,
+) -> Mutation:
+    """Takes a sender from the client's pool, which `send` gives back."""
+    rest: list[bytes] = []
+    for (verb, cause, number), token, ids, reports in orders:
+        rest.append(f"{verb} {cause} {token} {number} {len(ids)} {bool(reports):d}".encode())
+        rest += ids
+        rest += reports
+    args: dict[str, Any] = {
+        "limit": demand.limit,
+        "lanes": " ".join(f"{free} {ahead} {budget}" for free, ahead, budget in demand.lanes),
+        "catalog": demand.catalog,
+        "sources": "\n".join(demand.sources),
+        "lease": demand.lease_millis,
+        "worker": demand.worker,
+        "reap": demand.reap,
+        "cap": recent_cap(client),
+    }
+    if now is not None:
+        args["now"] = now
+    return Mutation(client.senders.take(), "exchange", location, args, rest)
+
+
+def read_outlook(reply: list[Any]) -> Outlook:
+    wait, lines = reply
+    return Outlook(None if wait < 0 else wait / 1000, [line.decode() for line in lines])
+
+
+_read_state = functools.lru_cache(maxsize=64)(Pact.read)
+
+
+def _read_holdings(reply: list[Any]) -> list[Holding]:
+    return [Holding(_read_state(state), ids, records) for state, ids, records in reply]
+
+
+def read(reply: list[Any]) -> Reply:
+    refused, holdings, outlook, unmet_task, blocked, missing = reply
+    return Reply(
+        refused.split(),
+        _read_holdings(holdings),
+        read_outlook(outlook),
+        None if unmet_task is None else unmet_task.decode(),
+        bool(blocked),
+        missing,
+    )
+
+
+def send(client: Client, mutation: Mutation) -> Flow[Reply]:
+    """After `Unavailable`, send the same mutation again: only it can learn what it claimed."""
+    (reply,) = yield from client.execute(mutation.location.partition, [mutation])
+    client.senders.give_back(mutation.identity)
+    return read(reply)
+
+
+def recall(client: Client, location: Location, claimant: Identity) -> Flow[list[Holding] | None]:
+    """What another's exchange claimed and still holds, or None if it has not run."""
+    args = {"claimant": claimant.sender, "number": claimant.sequence}
+    reply = yield from client.call("recall", location, args)
+    return None if reply is None else _read_holdings(reply)

@@ -1,0 +1,46 @@
+"""The names of a realm's keys. All keys of a partition share one hash tag."""
+
+import binascii
+import functools
+import itertools
+import zlib
+
+from transit_redis.core.ids import MAX_PARTITIONS
+
+PARTITION_KEYS = frozenset(
+    {"meta", "guards", "guard_expiries", "routes", "new_route", "workers", "worker_expiries"}
+)
+QUEUE_KEYS = frozenset(
+    {"pacts", "blobs", "states", "history", "counters", "watchers", "wake"}
+    | {"ready", "voided", "delayed", "leases", "lines"}
+    | {"recent", "kept", "failed"}
+)
+
+_CLUSTER_SLOTS = 16384
+
+
+@functools.cache
+def hash_tag(partition: int) -> str:
+    """Chosen so that any power of two of partitions is spread evenly over a cluster's slots."""
+    band = int(f"{partition:08b}"[::-1], 2)
+    candidates = (f"{partition}.{salt}" for salt in itertools.count())
+    return next(tag for tag in candidates if slot(tag) * MAX_PARTITIONS // _CLUSTER_SLOTS == band)
+
+
+def slot(tag: str) -> int:
+    return binascii.crc_hqx(tag.encode(), 0) % _CLUSTER_SLOTS
+
+
+def key(realm: str, partition: int, name: str, queue: str = "") -> bytes:
+    """A queue's name comes last, where no character of it has a meaning."""
+    prefix = f"transit:{realm}:{{{hash_tag(partition)}}}:{name}"
+    if name in PARTITION_KEYS:
+        return prefix.encode()
+    if name not in QUEUE_KEYS:
+        raise KeyError(name)
+    return f"{prefix}:{queue}".encode()
+
+
+def partition_for(text: str, partitions: int) -> int:
+    """The one partition that decides everything about `text`."""
+    return zlib.crc32(text.encode(errors="surrogatepass")) % partitions

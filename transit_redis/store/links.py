@@ -1,0 +1,211 @@
+"""Connections to Redis, blocking and asyncio, as effects. Nothing here retries or interprets."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, NamedTuple
+
+import hiredis
+import redis
+import redis.asyncio
+
+from transit_redis.core.errors import Invalid
+from transit_redis.store.settings import Settings
+
+BROKEN = (redis.RedisError, OSError)
+"""What an effect raises when the connection fails. An error reply is returned, not raised."""
+
+pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
+
+_CLASSES: dict[str, tuple[Any, Any]] = {
+    "redis": (redis.Connection, redis.asyncio.Connection),
+    "rediss": (redis.SSLConnection, redis.asyncio.SSLConnection),
+    "unix": (redis.UnixDomainSocketConnection, redis.asyncio.UnixDomainSocketConnection),
+}
+
+
+def _factories(settings: Settings) -> list[Callable[..., Any]]:
+    options = settings.connection_options() | {"protocol": 2, "driver_info": None}
+    if settings.scheme != "memory":
+        return [functools.partial(cls, **options) for cls in _CLASSES[settings.scheme]]
+    try:
+        import fakeredis
+        import lupa  # noqa: F401
+    except ImportError:
+        raise Invalid(
+            "memory:// needs fakeredis with Lua. Install the 'testing' extra of transit-redis."
+        ) from None
+    classes: tuple[Any, Any] = (fakeredis.FakeRedisConnection, fakeredis.FakeAsyncRedisConnection)
+    server = fakeredis.FakeServer()
+    return [functools.partial(cls, server=server, **options) for cls in classes]
+
+
+class Link:
+    """One connection, on loan. It is never reconnected, so it speaks to one run of one server."""
+
+    __slots__ = ("clean", "connection", "give_back", "opened")
+
+    def __init__(self, connection: Any, give_back: Callable[["Link"], None]) -> None:
+        self.connection = connection
+        self.give_back = give_back
+        self.opened: set[int] = set()
+        """The partitions that have been told which server this is."""
+        self.clean = True
+        """Whether every reply has been read."""
+
+
+class _LoopLinks:
+    """The connections of one event loop. Coroutines past `limit` wait for one."""
+
+    def __init__(self, limit: int) -> None:
+        self.idle: list[Link] = []
+        self.permits = asyncio.Semaphore(limit)
+        self.closer = self._close_with_loop()
+
+    async def _close_with_loop(self) -> AsyncGenerator[None, None]:
+        # A loop has no shutdown hook, but it does finalise the generators left suspended on it.
+        try:
+            yield
+        finally:
+            while self.idle:
+                await self.idle.pop().connection.disconnect(nowait=True)
+
+    def give_back(self, link: Link) -> None:
+        if link.clean:
+            self.idle.append(link)
+        self.permits.release()
+
+
+class Links:
+    """The connections of one OS process to one server."""
+
+    def __init__(self, settings: Settings, async_limit: int) -> None:
+        self._blocking, self._asyncio = _factories(settings)
+        self._timeout = settings.deadline
+        self._in_memory = settings.scheme == "memory"
+        self._async_limit = async_limit
+        self._idle: list[Link] = []
+        self._loops: dict[asyncio.AbstractEventLoop, _LoopLinks] = {}
+
+    def connect(self, timeout: float) -> Any:
+        connection = self._blocking(socket_connect_timeout=timeout, socket_timeout=timeout)
+        connection.connect()
+        if not self._in_memory:  # The handshake had only the time left to one call.
+            connection.update_current_socket_timeout(self._timeout)
+        return connection
+
+    def borrow(self, timeout: float) -> Link:
+        # A connection that died while idle is found before use: afterwards the call is in doubt.
+        with contextlib.suppress(IndexError):
+            while link := self._idle.pop():
+                try:
+                    if not link.connection.can_read():
+                        return link
+                except BROKEN:
+                    pass
+                link.connection.disconnect()
+        return Link(self.connect(timeout), self._give_back)
+
+    def _give_back(self, link: Link) -> None:
+        if link.clean:
+            self._idle.append(link)
+        else:
+            link.connection.disconnect()
+
+    async def aborrow(self, timeout: float) -> Link:
+        links = self._loops.get(asyncio.get_running_loop()) or await self._adopt_loop()
+        if links.permits.locked():
+            async with asyncio.timeout(timeout):
+                await links.permits.acquire()
+        else:
+            await links.permits.acquire()
+        try:
+            while links.idle:
+                link = links.idle.pop()
+                with contextlib.suppress(*BROKEN):
+                    if not await link.connection.can_read():
+                        return link
+                await link.connection.disconnect(nowait=True)
+            connection = self._asyncio(socket_connect_timeout=None, socket_timeout=None)
+            async with asyncio.timeout(timeout):
+                await connection.connect()
+            return Link(connection, links.give_back)
+        except BaseException:
+            links.permits.release()
+            raise
+
+    async def _adopt_loop(self) -> _LoopLinks:
+        for loop in list(self._loops):
+            if loop.is_closed():
+                self._loops.pop(loop, None)
+        links = self._loops[asyncio.get_running_loop()] = _LoopLinks(self._async_limit)
+        await anext(links.closer)
+        return links
+
+    def close(self) -> None:
+        """An event loop's connections are closed by that loop, once their generator is dropped."""
+        idle, self._idle, self._loops = self._idle, [], {}
+        for link in idle:
+            link.connection.disconnect()
+
+    async def aclose(self) -> None:
+        if links := self._loops.get(asyncio.get_running_loop()):
+            await links.closer.aclose()
+        self.close()
+
+    def abandon(self) -> None:
+        """After a fork. Finalising the parent's asyncio connections would disturb its loop."""
+        _inherited.append(self._loops)
+        self._idle, self._loops = [], {}
+
+
+_inherited: list[object] = []
+
+
+class Borrow(NamedTuple):
+    links: Links
+    timeout: float
+
+    def perform(self) -> Link:
+        return self.links.borrow(self.timeout)
+
+    async def aperform(self) -> Link:
+        return await self.links.aborrow(self.timeout)
+
+
+class RoundTrip(NamedTuple):
+    """Sends packed commands, and returns a reply or a `ResponseError` for each."""
+
+    link: Link
+    commands: list[bytes]
+    timeout: float
+
+    def perform(self) -> list[Any]:
+        link, replies = self.link, []
+        link.clean = False
+        link.connection.send_packed_command([b"".join(self.commands)], False)
+        for _ in self.commands:
+            try:
+                replies.append(link.connection.read_response(timeout=self.timeout))
+            except redis.ResponseError as error:
+                replies.append(error)
+        link.clean = True
+        return replies
+
+    async def aperform(self) -> list[Any]:
+        link, replies = self.link, []
+        link.clean = False
+        try:
+            async with asyncio.timeout(self.timeout):
+                await link.connection.send_packed_command([b"".join(self.commands)], False)
+                for _ in self.commands:
+                    try:
+                        replies.append(await link.connection.read_response())
+                    except redis.ResponseError as error:
+                        replies.append(error)
+        except BaseException:
+            await link.connection.disconnect(nowait=True)
+            raise
+        link.clean = True
+        return replies

@@ -1,0 +1,26 @@
+"""The list of live workers. It is for people: nothing is decided by it."""
+
+import json
+from typing import Any
+
+from transit_redis.core.ids import Location
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
+
+_HOME = Location(0, "")
+
+
+def announce(client: Client, name: str, description: dict[str, Any], millis: int) -> Flow[None]:
+    args = {"name": name, "description": json.dumps(description), "lifetime": millis}
+    yield from client.call("presence", _HOME, args)
+
+
+def withdraw(client: Client, name: str) -> Flow[None]:
+    args = {"name": name, "description": "", "lifetime": 0}
+    yield from client.call("presence", _HOME, args, patience=1)
+
+
+def workers(client: Client) -> Flow[list[dict[str, Any]]]:
+    args = {"name": "", "description": "", "lifetime": 0}
+    descriptions = yield from client.call("presence", _HOME, args)
+    return sorted(map(json.loads, descriptions), key=lambda worker: worker["name"])

@@ -1,0 +1,132 @@
+"""Queues as a whole: which exist, what they hold, waiting for work, and sweeping."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from transit_redis.core.ids import Location
+from transit_redis.store import exchange
+from transit_redis.store.client import Call, Client, Plain
+from transit_redis.store.exchange import Outlook
+from transit_redis.store.flow import Flow
+
+
+class Routes(NamedTuple):
+    """Which tasks have been enqueued on which queues of a partition."""
+
+    version: str = ""
+    pairs: Sequence[tuple[str, str]] = ()
+
+    def queues(self) -> list[str]:
+        return sorted({queue for queue, _ in self.pairs})
+
+
+def survey(
+    client: Client, partition: int, known: Routes, queues: Sequence[str] = ()
+) -> Flow[tuple[Routes, list[Outlook]]]:
+    """The partition's routes and the outlook of each of `queues`, in one round trip."""
+    calls = [Call("routes", Location(partition, ""), {"known": known.version})]
+    calls += [Call("peek", Location(partition, queue), {}) for queue in queues]
+    news, *outlooks = yield from client.execute(partition, calls)
+    if news is not None:
+        installation, routes = news
+        pairs = [route.decode().partition("\t")[::2] for route in routes]
+        known = Routes(f"{installation.decode()} {len(routes)}", pairs)
+    return known, list(map(exchange.read_outlook, outlooks))
+
+
+def locations(client: Client) -> Flow[list[Location]]:
+    """Every share of a queue that has ever been enqueued on."""
+    found = []
+    for partition in range((yield from client.partitions())):
+        routes, _ = yield from survey(client, partition, Routes())
+        found += [Location(partition, queue) for queue in routes.queues()]
+    return found
+
+
+def await_wake(
+    client: Client, partition: int, queues: Sequence[str], seconds: float, *, new_routes: bool
+) -> Flow[str | None]:
+    """Returns the queue whose token it took, or None for a new route or at the end of the time."""
+    names: dict[bytes, str | None] = {
+        client.key("wake", Location(partition, queue)): queue for queue in queues
+    }
+    if new_routes:
+        names[client.key("new_route", Location(partition, ""))] = None
+    command = Plain(b"BLPOP", *names, seconds)
+    (reply,) = yield from client.execute(partition, [command], blocks_for=seconds)
+    return names[reply[0]] if reply else None
+
+
+def sweep(client: Client, partition: int, queues: Sequence[str]) -> Flow[list[str]]:
+    """One bounded step for each queue. Returns those in which more may have expired."""
+    args = {"cap": exchange.recent_cap(client)}
+    calls = [Call("sweep", Location(partition, queue), args) for queue in queues]
+    replies = yield from client.execute(partition, calls)
+    return [queue for queue, more in zip(queues, replies, strict=True) if more]
+
+
+def unfinished(client: Client, location: Location) -> Flow[list[tuple[bytes, bytes]]]:
+    """The id and record of every unfinished pact. It reads the whole queue, so it is for tests."""
+    commands = [
+        Plain(b"HGETALL", client.key(key, location)) for key in ("pacts", "states", "blobs")
+    ]
+    replies = yield from client.execute(location.partition, commands)
+    pacts, states, blobs = (dict(zip(flat[::2], flat[1::2], strict=True)) for flat in replies)
+    return [
+        (local, record + blobs.get(local, b""))
+        for local, record in pacts.items()
+        if not states.get(local, b"").startswith(b"settled")
+    ]
+
+
+@dataclass
+class QueueStats:
+    """`succeeded`, `cancelled` and `admitted` count all time, the others what is there now."""
+
+    name: str
+    queued: int = 0
+    scheduled: int = 0
+    waiting: int = 0
+    running: int = 0
+    failed: int = 0
+    succeeded: int = 0
+    cancelled: int = 0
+    admitted: int = 0
+    oldest_seconds: float = 0.0
+    missing_tasks: dict[str, int] = field(default_factory=dict)
+    """The waiting jobs, by the task that a worker lacked."""
+
+    def add(self, reply: list[Any]) -> None:
+        ready, due, scheduled, running, failed, age, counters, lines = reply
+        counts = {name: int(count) for name, count in _pairs(counters)}
+        self.queued += ready + due - counts.get("voided", 0)
+        self.scheduled += scheduled
+        self.running += running
+        self.failed += failed
+        self.succeeded += counts.get("succeeded", 0)
+        self.cancelled += counts.get("cancelled", 0)
+        self.admitted += counts.get("admitted", 0)
+        self.oldest_seconds = max(self.oldest_seconds, age / 1000)
+        for line, length in _pairs(lines):
+            if line.startswith(exchange.PARKED):
+                task = line.removeprefix(exchange.PARKED)
+                self.missing_tasks[task] = self.missing_tasks.get(task, 0) + length
+                self.waiting += length
+            else:
+                self.queued += length
+
+
+def _pairs(flat: list[Any]) -> Iterable[tuple[str, Any]]:
+    return zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True)
+
+
+def stats(client: Client) -> Flow[list[QueueStats]]:
+    totals: dict[str, QueueStats] = {}
+    for partition in range((yield from client.partitions())):
+        routes, _ = yield from survey(client, partition, Routes())
+        calls = [Call("stats", Location(partition, queue), {}) for queue in routes.queues()]
+        replies = yield from client.execute(partition, calls)
+        for queue, reply in zip(routes.queues(), replies, strict=True):
+            totals.setdefault(queue, QueueStats(queue)).add(reply)
+    return [totals[queue] for queue in sorted(totals)]

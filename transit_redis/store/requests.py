@@ -1,0 +1,216 @@
+"""Frozen requests: mutations with an identity and exact bytes, which are safe to send again."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgpack
+
+from transit_redis.core import ids
+from transit_redis.core.errors import (
+    Conflict,
+    HistoryLost,
+    Incompatible,
+    Invalid,
+    PastHorizon,
+    TransitError,
+    Uncertain,
+)
+from transit_redis.core.ids import Location, PactId
+from transit_redis.store.client import Call, Client
+from transit_redis.store.flow import Flow
+from transit_redis.store.senders import Identity
+
+_MAGIC = b"transit request "
+_FORMAT = 1
+_SCRIPTS = frozenset({"enqueue", "cancel", "retry", "exchange"})
+_WINDOW_ITEMS = 1000
+_WINDOW_BYTES = 4 * 1024 * 1024
+
+
+class Mutation(Call):
+    """One script call of a request.
+
+    It is stamped with the installation and the horizon that it is good for. Until it may have been
+    carried out, here or from a copy of its bytes, a stale stamp is simply replaced.
+    """
+
+    __slots__ = ("exposed", "identity", "stamp")
+
+    def __init__(
+        self,
+        identity: Identity,
+        script: str,
+        location: Location,
+        args: Mapping[str, Any],
+        rest: Sequence[bytes] = (),
+    ) -> None:
+        super().__init__(script, location, args, rest)
+        self.identity = identity
+        self.stamp: tuple[str, int] | None = None
+        self.exposed = False
+
+    def stamped(self, client: Client) -> tuple[str, int]:
+        if self.stamp is None:
+            opened = client.opened.get(self.location.partition)
+            now = self.args.get("now", client.now(self.location.partition))
+            horizon = now + int(client.settings.retry_horizon * 1000)
+            self.stamp = (opened.installation if opened else "", horizon)
+        return self.stamp
+
+    def guard_args(self, client: Client) -> dict[str, Any]:
+        installation, horizon = self.stamped(client)
+        contents = msgpack.packb((self.script, self.location, self.args, self.rest), buf_size=1024)
+        return {
+            "sender": self.identity.sender,
+            "sequence": self.identity.sequence,
+            "installation": installation,
+            "horizon": horizon,
+            "digest": hashlib.sha1(contents, usedforsecurity=False).hexdigest(),
+        }
+
+    def pack(self, client: Client) -> bytes:
+        args = self.guard_args(client)
+        args.update(self.args)
+        return client.pack(self.script, self.location, args, self.rest)
+
+    def renew(self) -> bool:
+        if self.exposed or self.may_have_run:
+            return False
+        self.stamp = None
+        return True
+
+
+class Request:
+    """A frozen mutation. `bytes(request)` can be kept, and submitted from any process."""
+
+    def __init__(self, realm: str, parts: Sequence[Mutation]) -> None:
+        self.realm = realm
+        self.parts = parts
+
+    @property
+    def id(self) -> str:
+        """The id of its job, unless an idempotency key gives an earlier job in its place."""
+        part = self.parts[0]
+        local = part.args.get("id") or ids.local_id(ids.request_identity(*part.identity), 0)
+        return str(PactId(local, part.location))
+
+    def __repr__(self) -> str:
+        return f"<Request {self.id}>"
+
+    def __bytes__(self) -> bytes:
+        for part in self.parts:
+            part.exposed = True
+        parts = [(p.identity, p.script, p.location, p.args, p.rest, p.stamp) for p in self.parts]
+        return _MAGIC + bytes([_FORMAT]) + bytes(msgpack.packb((self.realm, parts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Request.read, (bytes(self),)
+
+    @staticmethod
+    def read(source: "Request | bytes") -> "Request":
+        if isinstance(source, Request):
+            return source
+        data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else b""
+        if data.startswith(_MAGIC) and data[len(_MAGIC) :][:1] > bytes([_FORMAT]):
+            raise Incompatible("This request was made by a newer release. Upgrade transit-redis.")
+        try:
+            realm, parts = msgpack.unpackb(data[len(_MAGIC) + 1 :])
+            if data.startswith(_MAGIC) and parts:
+                return Request(realm, [_read_part(*part) for part in parts])
+        except (ValueError, TypeError):
+            pass
+        raise Invalid("That is not a request. Pass what prepare returned, or all of its bytes.")
+
+
+def _read_part(identity: Any, script: str, location: Any, args: Any, rest: Any, stamp: Any) -> Any:
+    if script not in _SCRIPTS:
+        raise ValueError(script)
+    part = Mutation(Identity(*identity), script, Location(*location), dict(args), list(rest))
+    installation, horizon = stamp
+    part.stamp, part.exposed = (installation, horizon), True
+    return part
+
+
+def freeze(client: Client, parts: Sequence[Mutation]) -> Request:
+    for part in parts:
+        part.stamped(client)
+    return Request(client.settings.realm, parts)
+
+
+def parts_for(client: Client, request: "Request | bytes") -> Flow[Sequence[Mutation]]:
+    request = Request.read(request)
+    if request.realm != client.settings.realm:
+        raise Invalid(
+            f"This request was prepared for the realm {request.realm!r}, "
+            f"not {client.settings.realm!r}."
+        )
+    for part in request.parts:
+        yield from client.locate(part.location)
+    return request.parts
+
+
+def _windows(parts: Sequence[Mutation]) -> Iterator[list[Mutation]]:
+    """Groups that share a round trip: for one partition, in order, and of bounded size."""
+    window: list[Mutation] = []
+    items = size = 0
+    for part in sorted(parts, key=lambda part: part.location.partition):
+        if window and (
+            items >= _WINDOW_ITEMS
+            or size >= _WINDOW_BYTES
+            or part.location.partition != window[0].location.partition
+        ):
+            yield window
+            window, items, size = [], 0, 0
+        window.append(part)
+        items += len(part.rest) + 1
+        size += sum(map(len, part.rest))
+    if window:
+        yield window
+
+
+def send(
+    client: Client, parts: Sequence[Mutation], *, patience: float | None = None
+) -> Flow[list[Any]]:
+    """Returns each part's reply. Raises `Uncertain` if any part may have been carried out."""
+    replies: dict[Mutation, Any] = {}
+    try:
+        for window in [parts] if len(parts) == 1 else _windows(parts):
+            partition = window[0].location.partition
+            answers = yield from client.execute(partition, window, patience=patience)
+            replies.update(zip(window, answers, strict=True))
+    except (Conflict, HistoryLost, PastHorizon):
+        raise
+    except TransitError as error:
+        if not any(part.may_have_run for part in parts):
+            raise
+        raise Uncertain(
+            f"{error} Some or all of the request may have been carried out: pass this error's "
+            ".request to app.submit, which repeats nothing, or to app.reconcile.",
+            freeze(client, parts),
+        ) from error
+    return [replies[part] for part in parts]
+
+
+def send_new(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
+    """For parts whose senders came from the client's pool, and go back to it once answered."""
+    senders = client.senders
+    replies = yield from send(client, parts)
+    for part in parts:
+        senders.give_back(part.identity)
+    return replies
+
+
+def reconcile(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
+    """Each part's first reply, or None for a part that has not been carried out."""
+    replies = []
+    for part in parts:
+        part.exposed = True
+        question = _Question("reconcile", part.location, part.guard_args(client))
+        replies += yield from client.execute(part.location.partition, [question])
+    return replies
+
+
+class _Question(Call):
+    def renew(self) -> bool:
+        return False

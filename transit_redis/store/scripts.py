@@ -1,0 +1,63 @@
+"""Links each script in `lua/scripts` with the modules that it requires.
+
+A script's keys and arguments are declared by using them: each `keys.name` and `args.name` in the
+linked source becomes a key or an argument of the call, so no key can go undeclared. `args.rest` is
+the index in ARGV of whatever follows the named arguments.
+"""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import resources
+
+_REQUIRE = re.compile(r"require\('(\w+)'\)")
+_COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
+_FLAGS = re.compile(r"\A-- flags: (\S+)")
+
+
+@dataclass(frozen=True)
+class Script:
+    source: bytes
+    sha: bytes
+    keys: tuple[str, ...]
+    args: tuple[str, ...]
+
+
+def read_source(name: str) -> str:
+    return resources.files("transit_lua").joinpath(f"{name}.lua").read_text(encoding="utf-8")
+
+
+def link(entry: str, *, shebang: bool, read: Callable[[str], str] = read_source) -> Script:
+    """`entry` is source text. fakeredis cannot parse the `shebang` line that carries its flags."""
+    modules: dict[str, str] = {}
+
+    def inline(source: str) -> str:
+        source = _COMMENT.sub("", source)
+        for name in _REQUIRE.findall(source):
+            if name not in modules:
+                body = inline(read(name))
+                modules[name] = f"local module_{name} = (function()\n{body}\nend)()\n"
+        return _REQUIRE.sub(r"module_\1", source)
+
+    main = inline(entry)
+    body = "".join(modules.values()) + main
+    keys = tuple(sorted(set(re.findall(r"\bkeys\.(\w+)", body))))
+    args = tuple(sorted(set(re.findall(r"\bargs\.(\w+)", body)) - {"rest"}))
+    key_fields = "".join(f"{name} = KEYS[{n}], " for n, name in enumerate(keys, 1))
+    arg_fields = "".join(f"{name} = ARGV[{n}], " for n, name in enumerate(args, 1))
+    flags = _FLAGS.match(entry)
+    source = (
+        (f"#!lua flags={flags[1]}\n" if flags else "#!lua\n") * shebang
+        + f"local keys = {{ {key_fields}}}\n"
+        + f"local args = {{ {arg_fields}rest = {len(args) + 1} }}\n"
+        + body
+    ).encode()
+    sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
+    return Script(source, sha, keys, args)
+
+
+@functools.cache
+def load(name: str, shebang: bool) -> Script:
+    return link(read_source(f"scripts/{name}"), shebang=shebang)

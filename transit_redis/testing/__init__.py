@@ -1,0 +1,24 @@
+"""Helpers for testing applications, with `App("memory://")` or with a real server."""
+
+from transit_redis.testing.assertions import (
+    Enqueued,
+    assert_enqueued,
+    assert_not_enqueued,
+    enqueued,
+)
+from transit_redis.testing.clocks import Clock, clock
+from transit_redis.testing.draining import Drained, adrain, drain
+from transit_redis.testing.harness import Harness
+
+__all__ = [
+    "Clock",
+    "Drained",
+    "Enqueued",
+    "Harness",
+    "adrain",
+    "assert_enqueued",
+    "assert_not_enqueued",
+    "clock",
+    "drain",
+    "enqueued",
+]

@@ -1,0 +1,81 @@
+"""What has been enqueued and is still unfinished."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from transit_redis.api.app import App
+from transit_redis.api.info import JobInfo
+from transit_redis.api.job import Job
+from transit_redis.api.task import Task
+from transit_redis.core.ids import PactId
+from transit_redis.core.records import Header
+from transit_redis.store import queues
+from transit_redis.store.flow import run
+
+
+@dataclass(frozen=True)
+class Enqueued:
+    job: Job[Any]
+    task: str
+    queue: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    info: JobInfo
+
+    def __str__(self) -> str:
+        return _call(self.task, self.args, self.kwargs)
+
+
+def _call(task: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    words = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
+    return f"{task}({', '.join(words)})"
+
+
+def _unfinished(app: App) -> Iterator[Enqueued]:
+    for location in run(queues.locations(app.client)):
+        for local, record in run(queues.unfinished(app.client, location)):
+            header, _, payload = record.split(b"\n", 2)
+            if task := Header.read(header).task:
+                args, kwargs = app.signature_of(task).decode(payload)
+                job = app.job(str(PactId(local.decode(), location)))
+                yield Enqueued(job, task, location.queue, tuple(args), kwargs, job.info())
+
+
+def enqueued(app: App, task: "Task[..., Any] | str | None" = None) -> list[Enqueued]:
+    """The unfinished jobs, of one task or of all, oldest first. It reads the whole realm."""
+    name = task.name if isinstance(task, Task) else task
+    found = [each for each in _unfinished(app) if name in (None, each.task)]
+    unfinished = [each for each in found if not each.info.status.is_final]
+    return sorted(unfinished, key=lambda each: (each.info.enqueued_at, each.job.id))
+
+
+def _matching(task: Task[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Enqueued]:
+    signature = task.definition.signature
+    wanted = signature.by_name(args, kwargs, complete=False)
+    return [
+        each
+        for each in enqueued(task.app, task)
+        if wanted.items() <= signature.by_name(each.args, each.kwargs, complete=True).items()
+    ]
+
+
+def assert_enqueued(task: Task[..., Any], /, *args: Any, **kwargs: Any) -> Enqueued:
+    """Asserts that exactly one unfinished job of the task has these arguments, among others."""
+    __tracebackhide__ = True
+    found = _matching(task, args, kwargs)
+    if len(found) != 1:
+        listing = "".join(f"\n  {each}" for each in enqueued(task.app)) or " none"
+        raise AssertionError(
+            f"Expected one job like {_call(task.name, args, kwargs)}, and found {len(found)}. "
+            f"Enqueued:{listing}"
+        )
+    return found[0]
+
+
+def assert_not_enqueued(task: Task[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    __tracebackhide__ = True
+    if found := _matching(task, args, kwargs):
+        raise AssertionError(
+            f"Expected no job like {_call(task.name, args, kwargs)}, and found {found[0]}."
+        )
