@@ -1,0 +1,3 @@
+from transit_worker.cli import main
+
+main(prog_name="transit")

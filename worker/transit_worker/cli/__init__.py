@@ -1,0 +1,18 @@
+"""The `transit` command."""
+
+import click
+
+from transit_worker.cli import dev, enqueue, status, worker
+from transit_worker.cli.common import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="transit-redis")
+def main() -> None:
+    """Run and operate Transit's queues."""
+
+
+main.add_command(worker.worker)
+main.add_command(dev.dev)
+main.add_command(enqueue.enqueue)
+main.add_command(status.status)

@@ -1,0 +1,122 @@
+"""`transit enqueue`"""
+
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+import click
+
+from transit_redis import Invalid, Job, JobFailed, TooLarge
+from transit_redis.core.options import Options
+from transit_worker.cli.common import app_for, with_settings
+from transit_worker.logs import as_text
+
+
+def _not_json(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=_not_json)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _keywords(pairs: tuple[str, ...]) -> dict[str, Any]:
+    for pair in pairs:
+        if not pair.partition("=")[0].isidentifier() or "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE.", param_hint="--kwarg")
+    return {name: _value(value) for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
+    """Each line's number, arguments and keywords."""
+    try:
+        lines = list(enumerate(file, 1))
+    except UnicodeDecodeError:
+        raise Invalid(f"{file.name} is not UTF-8. Save it as UTF-8. Nothing was sent.") from None
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            value = json.loads(line, parse_constant=_not_json)
+        except (ValueError, RecursionError) as error:
+            reason = str(error)
+            if isinstance(error, json.JSONDecodeError):
+                reason = f"{error.msg} at column {error.colno}"
+            raise Invalid(
+                f"Line {number} of {file.name} is not JSON: {reason}. Nothing was sent."
+            ) from None
+        if isinstance(value, dict):
+            yield number, [], value
+        else:
+            yield number, value if isinstance(value, list) else [value], {}
+
+
+@click.command()
+@click.argument("task")
+@click.argument("arguments", metavar="[ARG]...", nargs=-1)
+@click.option(
+    "-k", "--kwarg", "pairs", multiple=True, metavar="NAME=VALUE", help="A keyword argument."
+)
+@click.option(
+    "--from",
+    "file",
+    type=click.File(encoding="utf-8-sig"),
+    help="JSON Lines, a job to a line: an array of arguments, or an object of keyword arguments.",
+)
+@click.option("-q", "--queue", help="The queue.  [default: default]")
+@click.option("--delay", type=float, help="Seconds before it may start.")
+@click.option("--priority", type=int, help="From -100 to 100; higher goes first.")
+@click.option("--idempotency-key", help="For 24 hours, a repeat gives the first job.")
+@click.option("--wait", is_flag=True, help="Wait, and print the result as JSON in place of the id.")
+@with_settings
+def enqueue(
+    task: str,
+    arguments: tuple[str, ...],
+    pairs: tuple[str, ...],
+    file: IO[str] | None,
+    wait: bool,
+    settings: dict[str, str],
+    **given: Any,
+) -> None:
+    """Enqueue TASK by its name, and print the job's id.
+
+    Each ARG is read as JSON, or else as text. Put -- before one that starts with a dash.
+    """
+    options: Options = {name: value for name, value in given.items() if value is not None}  # type: ignore[assignment]
+    target = app_for(settings).named(task).using(**options)
+    args, kwargs = [_value(argument) for argument in arguments], _keywords(pairs)
+    signature, payloads = target.definition.signature, []
+    for number, line_args, line_kwargs in _calls(file) if file else [(0, [], {})]:
+        try:
+            payloads.append(signature.encode([*args, *line_args], kwargs | line_kwargs))
+        except (Invalid, TooLarge) as error:
+            where = f"Line {number} of {file.name}: " if file else ""
+            raise type(error)(f"{where}{error} Nothing was sent.") from None
+    jobs = target.enqueue_encoded(payloads)
+    if not wait:
+        click.echo("".join(f"{job.id}\n" for job in jobs), nl=False)
+    elif not all([_print_result(job) for job in jobs]):  # noqa: C419 - every job is waited for
+        raise SystemExit(1)
+
+
+def _print_result(job: Job[Any]) -> bool:
+    try:
+        result = job.result()
+    except JobFailed as error:
+        text = f"{error}\n{error.traceback or ''}".rstrip()
+        click.echo("\n".join(map(as_text, text.split("\n"))), err=True)
+        return False
+    click.echo(json.dumps(_plain(result)))
+    return True
+
+
+def _plain(value: Any) -> Any:
+    """The nearest that JSON has."""
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else str(key): _plain(value[key]) for key in value}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,68 @@
+"""`transit status`"""
+
+import dataclasses
+
+import click
+
+from transit_redis import QueueStats
+from transit_redis.store import presence
+from transit_redis.store.flow import run
+from transit_worker.cli.common import app_for, json_option, print_json, print_table, with_settings
+from transit_worker.logs import count
+
+_COUNTS = ("queued", "scheduled", "waiting", "running", "failed", "succeeded")
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _oldest(queue: QueueStats) -> str:
+    return age(queue.oldest_seconds) if queue.queued + queue.waiting else "-"
+
+
+@click.command()
+@json_option
+@with_settings
+def status(as_json: bool, settings: dict[str, str]) -> None:
+    """Show the queues and the live workers."""
+    app = app_for(settings)
+    queues, workers = app.queues(), run(presence.workers(app.client))
+    if as_json:
+        listed = list(map(dataclasses.asdict, queues))
+        print_json({"realm": app.settings.realm, "queues": listed, "workers": workers})
+        return
+    click.echo(f"Realm {app.settings.realm!r} at {app.settings.address}\n")
+    if queues:
+        print_table(
+            ["queue", *_COUNTS, "oldest"],
+            [[q.name, *(getattr(q, name) for name in _COUNTS), _oldest(q)] for q in queues],
+        )
+    else:
+        click.echo("Nothing has been enqueued.")
+    for queue in queues:
+        for task, waiting in queue.missing_tasks.items():
+            jobs = count(waiting, "job")
+            click.echo(
+                f"In {queue.name!r}, waiting for a worker that has the task {task!r}: {jobs}."
+            )
+    click.echo()
+    if workers:
+        print_table(
+            ["worker", "app", "queues", "runners", "up"],
+            [
+                [
+                    w["name"],
+                    w["app"],
+                    ", ".join(w["queues"]),
+                    w["runners"],
+                    age(w["uptime_seconds"]),
+                ]
+                for w in workers
+            ],
+        )
+    else:
+        click.echo("No worker is running. Start one with: transit worker MODULE:APP")

@@ -1,0 +1,97 @@
+"""`transit worker`"""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from transit_redis.core.ids import checked_name
+from transit_worker import logs
+from transit_worker.cli.common import with_settings
+from transit_worker.config import Config
+from transit_worker.supervisor.supervisor import Supervisor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DAY = 86400
+
+
+def usable_cpus() -> int:
+    """A container sees the host's CPUs, but may use only its quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cpus, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return cpus
+
+
+def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
+    def refuse_nan(_context: object, _option: object, value: float) -> float:
+        if math.isnan(value):
+            raise click.BadParameter("it must be a number of seconds.")
+        return value
+
+    kind = click.FloatRange(least, _DAY)
+    return click.option(
+        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
+    )
+
+
+@click.command()
+@click.argument("app", metavar="MODULE:APP")
+@click.option(
+    "-q",
+    "--queue",
+    "queues",
+    multiple=True,
+    help="Serve this queue; repeat for more.  [default: all that the app's tasks are enqueued on]",
+)
+@click.option(
+    "-r",
+    "--runners",
+    type=click.IntRange(1, 1024),
+    default=usable_cpus,
+    help="OS processes that run jobs.  [default: one for each usable CPU]",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1000),
+    default=Config.threads,
+    show_default=True,
+    help="Sync handlers at a time in each runner.",
+)
+@click.option(
+    "--async-slots",
+    type=click.IntRange(1, 10_000),
+    default=Config.async_slots,
+    show_default=True,
+    help="Async handlers at a time in each runner.",
+)
+@_seconds("--lease", Config.lease, 0.5, "Seconds after this worker's death that its jobs move.")
+@_seconds("--grace", Config.grace, 0, "Seconds that running jobs get after SIGTERM.")
+@click.option("--burst", is_flag=True, help="Stop once nothing is due.")
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default=Config.log_level,
+    show_default=True,
+)
+@with_settings
+def worker(queues: tuple[str, ...], **options: Any) -> None:
+    """Run the jobs of an app. APP is an App, or a function that returns one."""
+    names = [checked_name("A queue's name", queue) for queue in dict.fromkeys(queues)]
+    config = Config(queues=names, **options)
+    logs.set_up(config.log_level, "worker")
+    supervise(config)
+
+
+def supervise(config: Config) -> None:
+    async def run() -> None:
+        await Supervisor(config).run()
+
+    asyncio.run(run())

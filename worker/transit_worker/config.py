@@ -1,0 +1,31 @@
+"""What a worker was asked to do. The supervisor passes it on to each runner."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Config:
+    app: str
+    """MODULE:APP"""
+    settings: dict[str, str] = field(default_factory=dict, repr=False)
+    """What overrides the app's own URL, realm and token."""
+    queues: list[str] = field(default_factory=list)
+    """Empty for every queue that the app's tasks are enqueued on."""
+    runners: int = 1
+    threads: int = 1
+    async_slots: int = 100
+    lease: float = 10.0
+    grace: float = 25.0
+    burst: bool = False
+    log_level: str = "info"
+    isolated: bool = False
+    """The runner takes only jobs that are suspected of crashing runners, one at a time."""
+
+    @property
+    def lease_millis(self) -> int:
+        return int(self.lease * 1000)
+
+    @property
+    def pages(self) -> int:
+        """Each running job may pin a page of the ledger, and claims need some more."""
+        return self.threads + self.async_slots + 32

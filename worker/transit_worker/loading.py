@@ -1,0 +1,62 @@
+"""Finds the user's App from MODULE:APP."""
+
+import functools
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+
+from transit_redis import App, Invalid
+
+
+def load_app(spec: str, settings: Mapping[str, str]) -> App:
+    """APP is an App, or a function that makes one. `settings` override the app's own."""
+    module_name, _, attribute = spec.partition(":")
+    attribute = attribute.removesuffix("()") or "app"
+    if module_name.endswith(".py"):
+        module_name = os.path.normpath(module_name.removesuffix(".py")).replace(os.sep, ".")
+    if not all(part.isidentifier() for part in attribute.split(".")) or module_name[:1] in (
+        "",
+        ".",
+    ):
+        raise Invalid(f"{spec!r} is not MODULE:APP, as in tasks:app or myproject.queue:create_app.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except BaseException as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module_name}.".startswith(f"{missing}."):
+            raise Invalid(
+                f"There is no module {missing!r} in {os.getcwd()} or on Python's path. "
+                "Run transit from the folder that holds your code."
+            ) from None
+        raise Invalid(f"Importing {module_name} failed:\n{_users_traceback(error)}") from None
+    try:
+        found = functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        apps = [name for name, value in vars(module).items() if isinstance(value, App)]
+        advice = f" Did you mean {module_name}:{apps[0]}?" if apps else ""
+        raise Invalid(f"The module {module_name} has no {attribute!r}.{advice}") from None
+    app: object = found
+    if callable(found):
+        try:
+            app = found()
+        except Exception as error:
+            raise Invalid(f"Calling {spec} failed:\n{_users_traceback(error)}") from None
+    if not isinstance(app, App):
+        raise Invalid(f"{spec} gives a {type(app).__name__}, not a transit_redis.App.")
+    if settings:
+        app.configure(settings.get("url"), settings.get("realm"), settings.get("token"))
+    return app
+
+
+def _users_traceback(error: BaseException) -> str:
+    summary = traceback.TracebackException.from_exception(error)
+    summary.stack[:] = [
+        frame
+        for frame in summary.stack
+        if frame.filename not in (__file__, importlib.__file__) and "<frozen" not in frame.filename
+    ]
+    return "".join(summary.format()).rstrip()

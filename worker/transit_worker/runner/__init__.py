@@ -1,0 +1,1 @@
+"""A runner: one OS process that claims jobs, runs their handlers and settles them."""

@@ -1,0 +1,113 @@
+"""Started by a supervisor, with the descriptors of a channel and a ledger, and its config on stdin.
+
+The main thread runs sync handlers, so that signals can interrupt them. A second thread runs the
+event loop, which talks to Redis and runs async handlers.
+"""
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from transit_redis import App, Invalid, TransitError
+from transit_redis.api import interrupts
+from transit_worker import channel, ledger, logs
+from transit_worker.config import Config
+from transit_worker.lifetime import die_with_parent
+from transit_worker.loading import load_app
+from transit_worker.runner.service import Service
+
+
+def _load(config: Config) -> App:
+    app = load_app(config.app, config.settings)
+    if not any(task.function for task in app.definitions.values()):
+        raise Invalid(f"{config.app} has no tasks. Its module must import those that define them.")
+    if app.settings.scheme == "memory":
+        raise Invalid(
+            "A worker cannot share memory:// with other processes. Give it a Redis URL, "
+            "or run `transit dev`, which starts a server."
+        )
+    return app
+
+
+def _in_thread(name: str, work: Callable[[], object]) -> threading.Thread:
+    """A failure of the runner's own code ends the process, for the supervisor to replace."""
+
+    def guarded() -> None:
+        try:
+            work()
+        except BaseException:
+            logs.log.exception("The runner has failed.")
+            os._exit(1)
+
+    thread = threading.Thread(target=guarded, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def _abort_on_callback_error(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+    loop.default_exception_handler(context)
+    if "transit_worker" in repr(context.get("handle")):
+        os._exit(1)
+
+
+def _run(app: App, config: Config, pages: list[ledger.Page], end: socket.socket) -> None:
+    started: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
+
+    async def serve() -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(_abort_on_callback_error)
+        service = Service(app, config, pages, await channel.Channel.over(end))
+        started.set_result((loop, service))
+        await service.run()
+        for _ in range(config.threads):
+            service.dispatcher.stock.sync_lane.dismiss_thread()
+
+    loop_thread = _in_thread("transit-loop", lambda: asyncio.run(serve()))
+    loop, service = started.result()
+    lane = service.dispatcher.stock.sync_lane
+    # A terminal or an init system signals the whole group. The runner finishes what it has.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(
+            number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(service.stop)
+        )
+    os.register_at_fork(after_in_child=_restore_signals)
+    for thread in range(1, config.threads):
+        _in_thread(f"transit-handler-{thread}", lane.serve)
+    with interrupts.by_signal():
+        lane.serve()
+    loop_thread.join()
+
+
+def _restore_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def main() -> None:
+    die_with_parent()
+    _restore_signals()
+    channel_descriptor, ledger_descriptor = map(int, sys.argv[1:])
+    config = Config(**json.load(sys.stdin))
+    end = socket.socket(fileno=channel_descriptor)
+    end.set_inheritable(False)
+    pages = ledger.attach(ledger_descriptor, config.pages)
+    os.close(ledger_descriptor)
+    try:
+        app = _load(config)
+    except TransitError as error:
+        end.sendall(channel.pack("failed", str(error)))
+        sys.exit(1)
+    logs.set_up(config.log_level, "runner")
+    gc.freeze()  # Collections then skip everything that the app's imports made.
+    _run(app, config, pages, end)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,221 @@
+"""Decides when to exchange, and with which queue. It runs on the runner's loop."""
+
+import asyncio
+from time import monotonic
+
+from transit_redis import App
+from transit_redis.api.registry import worker_name
+from transit_redis.core.ids import Location
+from transit_redis.store import exchange
+from transit_redis.store.exchange import HAND_BACK, MAX_BATCH, PARKED, SUSPECT, Demand, Outlook
+from transit_redis.store.requests import Mutation
+from transit_worker.channel import Channel
+from transit_worker.config import Config
+from transit_worker.ledger import REPLY_WITHIN, Page
+from transit_worker.logs import count, log
+from transit_worker.runner.feed import Feed
+from transit_worker.runner.lanes import HeldRun
+from transit_worker.runner.pacing import Pacer
+from transit_worker.runner.stock import Stock, order_for, take_for_one_call
+from transit_worker.tasks import Tasks
+from transit_worker.uplink import Uplink
+
+# While a lane has more to run it does not wake the loop, which looks in this often instead.
+_COLLECT_INTERVAL = 0.005
+_PULSE_INTERVAL = 0.05
+_BLOCKED_INTERVAL = 0.25
+
+
+class Dispatcher:
+    def __init__(
+        self, app: App, config: Config, pages: list[Page], channel: Channel, tasks: Tasks
+    ) -> None:
+        self.uplink = Uplink(app.settings)
+        self.feeds: dict[Location, Feed] = {}
+        self.pacer = Pacer(app, (config.threads, config.async_slots), not config.isolated)
+        self.stock = Stock(app, self.pacer, pages, self.nudge)
+        self.stopping = False
+        self.has_room = True
+        self.idle = asyncio.Event()
+        """Set while it holds nothing and has nothing to claim."""
+        self.feed_ran_dry: dict[int, asyncio.Event] = {}
+        self._config = config
+        self._channel = channel
+        self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
+        self._name = worker_name()
+        self._claims: dict[Page, float] = {}
+        """The claims in flight, with when each was sent."""
+        self._nudged = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def nudge(self) -> None:
+        if not self._nudged:
+            self._nudged = True
+            self._loop.call_soon(self._step)
+
+    def stop(self) -> None:
+        self.stopping = True
+        self.nudge()
+
+    def hint(self, feed: Feed) -> None:
+        """There may be something to claim."""
+        feed.has_work = True
+        feed.hints += 1
+        self.idle.clear()
+        self._step()
+
+    def read_outlook(self, feed: Feed, outlook: Outlook) -> bool:
+        """Returns whether there is something for this runner now. If later, it sets an alarm."""
+        parked, suspects = (
+            [
+                line
+                for line in outlook.lines
+                if line.startswith(kind) and self.pacer.meet(line.removeprefix(kind))
+            ]
+            for kind in (PARKED, SUSPECT)
+        )
+        if self._config.isolated:
+            feed.lines = suspects
+            return bool(suspects)
+        feed.lines = parked
+        if suspects:
+            self._channel.send("suspects")
+        if feed.alarm:
+            feed.alarm.cancel()
+        feed.alarm = self._loop.call_later(outlook.wait, self.hint, feed) if outlook.wait else None
+        return outlook.wait == 0 or bool(parked) or not {"high", "low"}.isdisjoint(outlook.lines)
+
+    def _step(self) -> None:
+        self._nudged = False
+        now, stock = monotonic(), self.stock
+        for page in self._claims:
+            page.extend(REPLY_WITHIN)
+        stock.hand_back_waiting(only_stale=not self.stopping)
+        # Read before collecting: a lane that finishes a run after this will say so itself.
+        has_waiting = stock.has_waiting()
+        batch, finished = None, []
+        for run in stock.collect():
+            if run.batch is not batch:
+                batch, finished = run.batch, self.feeds[run.batch.location].finished
+            finished.append(run)
+        self._claim(now)
+        for feed in self.feeds.values():
+            passes_token = feed.has_token and (not self.has_room or self.stopping)
+            if (feed.finished or passes_token) and not feed.in_flight:
+                self._start(feed, exchange.NOTHING, None)
+        self._plan_next_step(has_waiting)
+
+    def _plan_next_step(self, has_waiting: bool) -> None:
+        feeds = self.feeds.values()
+        wanting = not self.stopping and any(feed.has_work for feed in feeds)
+        if self.stock or wanting or any(feed.in_flight for feed in feeds):
+            self.idle.clear()
+        else:
+            self.idle.set()
+        if has_waiting:
+            self._step_within(_COLLECT_INTERVAL)
+        elif self._claims or (wanting and self.has_room):
+            self._step_within(_PULSE_INTERVAL)
+
+    def _step_within(self, seconds: float) -> None:
+        when = self._loop.time() + seconds
+        if self._timer is None or when < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(when, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._step()
+
+    def _may_claim_from(self, feed: Feed, now: float) -> bool:
+        if not feed.has_work or feed.in_flight:
+            return False
+        progress, since = feed.blocked_at or (-1, 0.0)
+        return progress != self.stock.progress or now - since > _BLOCKED_INTERVAL
+
+    def _claim(self, now: float) -> None:
+        # One claim at a time, so that no slot is promised twice. An outage does not count.
+        if self.stopping or any(now - sent < REPLY_WITHIN for sent in self._claims.values()):
+            return
+        rooms = self.pacer.rooms(now)
+        limit = min(sum(room.free + room.ahead for room in rooms), MAX_BATCH)
+        if self._config.isolated:
+            limit = int(not self.stock and not self._claims)
+        self.has_room = limit > 0 and bool(self.stock.free_pages)
+        feed = next((f for f in self.feeds.values() if self._may_claim_from(f, now)), None)
+        if not feed or not self.has_room:
+            return
+        self.feeds[feed.location] = self.feeds.pop(feed.location)  # The others go first next time.
+        sources = feed.lines if self._config.isolated else exchange.sources(feed.lines)
+        demand = Demand(
+            limit, rooms, self.pacer.catalog(), sources, self._config.lease_millis, self._name
+        )
+        self._start(feed, demand, self.stock.free_pages.pop())
+
+    def _start(self, feed: Feed, demand: Demand, page: Page | None) -> None:
+        groups = take_for_one_call(feed.finished)
+        mutation = exchange.build(self.uplink.client, feed.location, map(order_for, groups), demand)
+        if page:
+            page.open(feed.location, mutation.identity)
+            self._claims[page] = monotonic()
+        # After passing a token on, it must not wait for tokens, or it would get the same one back.
+        hints = feed.hints - (feed.has_token and not page)
+        feed.in_flight, feed.has_token = True, False
+        self._tasks.start(self._exchange(feed, mutation, groups, page, hints, self.stock.progress))
+
+    async def _exchange(
+        self,
+        feed: Feed,
+        mutation: Mutation,
+        groups: list[list[HeldRun]],
+        page: Page | None,
+        hints: int,
+        progress: int,
+    ) -> None:
+        reply = await self.uplink.exchange(mutation)
+        feed.in_flight = False
+        claimed = []
+        if page:
+            self.pacer.note_round_trip(monotonic() - self._claims.pop(page))
+            claimed = self.stock.receive(page, feed.location, reply.holdings if reply else [])
+        if reply is None:
+            feed.finished[:0] = [run for group in groups for run in group]
+        else:
+            self._close(feed, groups, set(reply.refused))
+            self._learn(feed, reply)
+            if page:
+                feed.blocked_at = (progress, monotonic()) if reply.blocked else None
+            feed.has_work = self.read_outlook(feed, reply.outlook) or feed.hints != hints
+            if not feed.has_work:
+                self.feed_ran_dry[feed.location.partition].set()
+        self._step()
+        if claimed:
+            # After the next exchange has been sent, so that Redis works while the handlers do.
+            self._loop.call_soon(self.stock.release_to_lanes, claimed)
+            self._step_within(_COLLECT_INTERVAL)
+
+    def _close(self, feed: Feed, groups: list[list[HeldRun]], refused: set[bytes]) -> None:
+        for group in groups:
+            # The supervisor may have settled these itself, or hold them under a newer retainer.
+            disputed = refused and [run for run in group if run.id in refused]
+            if disputed and group[0].verdict != HAND_BACK:
+                self._channel.send("refused", feed.location, order_for(disputed))
+            self.stock.close(group, refused)
+
+    def _learn(self, feed: Feed, reply: exchange.Reply) -> None:
+        queue = feed.location.queue
+        if reply.unmet_task is not None and not self.pacer.meet(reply.unmet_task):
+            log.warning(
+                "The queue %r has jobs of %r, a task that this worker lacks. "
+                "They will wait for a worker that has it.",
+                queue,
+                reply.unmet_task,
+            )
+        if reply.missing:
+            log.error(
+                "Redis has lost the data of %s in the queue %r. Is it evicting keys?",
+                count(reply.missing, "job"),
+                queue,
+            )

@@ -1,0 +1,89 @@
+"""Finds work in one partition: by wake-up tokens, with a slow poll behind them."""
+
+import asyncio
+from time import monotonic
+
+from transit_redis import App
+from transit_redis.core.ids import Location
+from transit_redis.core.options import DEFAULT_QUEUE
+from transit_redis.store import queues
+from transit_worker.config import Config
+from transit_worker.runner.dispatcher import Dispatcher
+from transit_worker.runner.feed import Feed
+from transit_worker.tasks import wait
+
+_IDLE_POLL = 2.5
+"""As POLL_INTERVAL in `lua/scripts/exchange.lua`."""
+_BUSY_POLL = 0.1
+
+
+def first_queues(app: App, config: Config) -> list[str]:
+    tasks = [task for task in app.definitions.values() if task.function]
+    return config.queues or sorted({task.options.get("queue", DEFAULT_QUEUE) for task in tasks})
+
+
+class Lookout:
+    def __init__(self, app: App, config: Config, dispatcher: Dispatcher, partition: int) -> None:
+        self._app = app
+        self._follows_routes = not config.queues
+        self._dispatcher = dispatcher
+        self._partition = partition
+        self._feeds: dict[str, Feed] = {}
+        self._routes = queues.Routes()
+        self._surveyed_at = 0.0
+        self._ran_dry = dispatcher.feed_ran_dry[partition] = asyncio.Event()
+        for queue in first_queues(app, config):
+            self._serve(queue)
+
+    def _serve(self, queue: str) -> None:
+        location = Location(self._partition, queue)
+        self._feeds[queue] = self._dispatcher.feeds[location] = Feed(location)
+
+    async def survey(self) -> None:
+        feeds = [feed for feed in self._feeds.values() if not feed.has_work]
+        names = [feed.location.queue for feed in feeds]
+        known = self._routes
+        self._routes, outlooks = await self._dispatcher.uplink.persist(
+            queues.survey, self._partition, known, names
+        )
+        self._surveyed_at = monotonic()
+        for feed, outlook in zip(feeds, outlooks, strict=True):
+            if self._dispatcher.read_outlook(feed, outlook):
+                self._dispatcher.hint(feed)
+        if self._follows_routes and self._routes is not known:
+            ours = {queue for queue, task in self._routes.pairs if self._app.find(task)}
+            if new := sorted(ours - self._feeds.keys()):
+                for queue in new:
+                    self._serve(queue)
+                await self.survey()
+
+    async def watch(self) -> None:
+        while not self._dispatcher.stopping:
+            if any(feed.has_work for feed in self._feeds.values()):
+                await self._watch_while_busy()
+            else:
+                await self._watch_while_idle()
+
+    async def _watch_while_busy(self) -> None:
+        """A busy runner leaves the tokens to idle ones, and polls its other queues instead."""
+        self._ran_dry.clear()
+        ran_dry = await wait(self._ran_dry, _BUSY_POLL)
+        waited = monotonic() - self._surveyed_at
+        has_others = not all(feed.has_work for feed in self._feeds.values())
+        in_demand = has_others and not ran_dry
+        if self._dispatcher.has_room and waited > (_BUSY_POLL if in_demand else _IDLE_POLL):
+            await self.survey()
+
+    async def _watch_while_idle(self) -> None:
+        queue = await self._dispatcher.uplink.persist(
+            queues.await_wake,
+            self._partition,
+            list(self._feeds),
+            _IDLE_POLL,
+            new_routes=self._follows_routes,
+        )
+        if queue is not None:
+            self._feeds[queue].has_token = True
+            self._dispatcher.hint(self._feeds[queue])
+        if queue is None or monotonic() - self._surveyed_at > _IDLE_POLL:
+            await self.survey()

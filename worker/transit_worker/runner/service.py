@@ -1,0 +1,82 @@
+"""The runner's event loop: it obeys the supervisor, and keeps the dispatcher supplied."""
+
+import asyncio
+import dataclasses
+import os
+
+from transit_redis import App
+from transit_redis.store.client import Client
+from transit_worker.channel import Channel
+from transit_worker.config import Config
+from transit_worker.ledger import Page
+from transit_worker.runner.dispatcher import Dispatcher
+from transit_worker.runner.lookout import Lookout, first_queues
+from transit_worker.tasks import Tasks
+
+
+class Service:
+    def __init__(self, app: App, config: Config, pages: list[Page], channel: Channel) -> None:
+        self._app = app
+        self._config = config
+        self._channel = channel
+        self._tasks = Tasks()
+        self._done = asyncio.Event()
+        self.dispatcher = Dispatcher(app, config, pages, channel, self._tasks)
+
+    async def run(self) -> None:
+        task_count = sum(1 for task in self._app.definitions.values() if task.function)
+        settings = dataclasses.asdict(self._app.settings)
+        self._channel.send("ready", settings, task_count, first_queues(self._app, self._config))
+        self._tasks.start(self._obey())
+        await self._tasks.until(self._done)
+        self.dispatcher.stock.narrator.sum_up()
+        await self._channel.close()
+
+    def stop(self) -> None:
+        self.dispatcher.stop()
+        self._tasks.start(self._finish_when_idle())
+
+    async def _finish_when_idle(self) -> None:
+        await self.dispatcher.idle.wait()
+        self._done.set()
+
+    async def _obey(self) -> None:
+        async for message in self._channel.messages():
+            match message:
+                case ["go"]:
+                    self._tasks.start(self._work())
+                case ["stop"]:
+                    self.stop()
+                case ["interrupt", jobs]:
+                    self.dispatcher.stock.interrupt(jobs and {tuple(job) for job in jobs})
+        # With no supervisor nothing renews the leases, so these jobs will be run elsewhere.
+        os._exit(1)
+
+    async def _work(self) -> None:
+        partitions = await self.dispatcher.uplink.persist(Client.partitions)
+        lookouts = [
+            Lookout(self._app, self._config, self.dispatcher, partition)
+            for partition in range(partitions)
+        ]
+        if not self._config.isolated:
+            for lookout in lookouts:
+                self._tasks.start(_survey_and_watch(lookout))
+        if self._config.burst or self._config.isolated:
+            await self._until_nothing_is_due(lookouts)
+            self.stop()
+
+    async def _until_nothing_is_due(self, lookouts: list[Lookout]) -> None:
+        """Until a survey that began after the last job ended finds nothing."""
+        dispatcher = self.dispatcher
+        dispatcher.nudge()
+        while True:
+            await dispatcher.idle.wait()
+            progress = dispatcher.stock.progress
+            await asyncio.gather(*(lookout.survey() for lookout in lookouts))
+            if dispatcher.idle.is_set() and dispatcher.stock.progress == progress:
+                return
+
+
+async def _survey_and_watch(lookout: Lookout) -> None:
+    await lookout.survey()
+    await lookout.watch()

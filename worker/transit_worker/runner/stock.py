@@ -1,0 +1,160 @@
+"""The jobs that a runner holds: from a claim's reply, through the lanes, to orders."""
+
+import asyncio
+import functools
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from time import monotonic
+
+from transit_redis import App, Interrupted
+from transit_redis.api import executor, interrupts
+from transit_redis.api.executor import Batch, Plan
+from transit_redis.core.ids import Location
+from transit_redis.core.records import Header
+from transit_redis.store.exchange import HAND_BACK, MAX_BATCH, Holding, Order, Verdict
+from transit_worker.ledger import CLOSED, Page
+from transit_worker.runner.lanes import AsyncLane, HeldRun, SyncLane
+from transit_worker.runner.narrator import Narrator
+from transit_worker.runner.pacing import ASYNC, Pace, Pacer
+
+_REPORT_BYTES_PER_CALL = 1024 * 1024
+
+
+class Stock:
+    def __init__(
+        self, app: App, pacer: Pacer, pages: list[Page], notify: Callable[[], None]
+    ) -> None:
+        self.free_pages = pages[::-1]
+        self.progress = 0
+        """How many runs have left the lanes."""
+        self.narrator = Narrator()
+        self._app = app
+        self._pacer = pacer
+        self._loop = asyncio.get_running_loop()
+        self._finished: deque[HeldRun] = deque()
+        self._runs: dict[Page, list[HeldRun]] = {}
+        self._unclosed: dict[Page, int] = {}
+        self._start_by = 0.0
+        self._plan = functools.lru_cache(maxsize=1024)(self._make_plan)
+        self.sync_lane = SyncLane(self._finished, lambda: self._loop.call_soon_threadsafe(notify))
+        self._lanes = (self.sync_lane, AsyncLane(self._finished, notify, pacer.slots[ASYNC]))
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def _make_plan(self, text: bytes) -> tuple[Plan, Pace]:
+        header = Header.read(text)
+        definition = self._app.find(header.task)
+        assert definition is not None, "a claim takes only the tasks in the catalog"
+        return Plan(definition, header), self._pacer.paces[header.task]
+
+    def receive(
+        self, page: Page, location: Location, holdings: list[Holding]
+    ) -> list[list[HeldRun]]:
+        """Records what a claim brought, and returns it sorted by lane, for `release_to_lanes`."""
+        if not holdings:
+            self._free(page)
+            return []
+        self._start_by = page.fill(holdings)
+        runs = self._runs[page] = []
+        by_lane: list[list[HeldRun]] = [[], []]
+        now, plan_of = monotonic(), self._plan
+        for pact, ids, records in holdings:
+            batch = Batch(location, pact, now)
+            for local, record in zip(ids, records, strict=True):
+                try:
+                    header, admitted_at, payload = record.split(b"\n", 2)
+                    plan, pace = plan_of(header)
+                except (ValueError, TypeError, AttributeError) as error:
+                    run = HeldRun(batch, local, executor.NO_PLAN, b"", b"")
+                    run.verdict, run.report = executor.unreadable(error)
+                    run.duration, pace = 0.0, Pace(0, False)
+                    self._finished.append(run)
+                else:
+                    run = HeldRun(batch, local, plan, admitted_at, payload)
+                    by_lane[pace.lane].append(run)
+                run.page, run.index, run.pace = page, len(runs), pace
+                pace.held += 1
+                runs.append(run)
+        self._unclosed[page] = len(runs)
+        return by_lane
+
+    def release_to_lanes(self, by_lane: list[list[HeldRun]]) -> None:
+        for lane, runs in zip(self._lanes, by_lane, strict=False):
+            lane.give(runs)
+
+    def has_waiting(self) -> bool:
+        return any(lane.has_waiting() for lane in self._lanes)
+
+    def hand_back_waiting(self, *, only_stale: bool) -> None:
+        if not only_stale or monotonic() > self._start_by:
+            for lane in self._lanes:
+                lane.hand_back_waiting()
+
+    def collect(self) -> Iterator[HeldRun]:
+        """The runs that have left the lanes since the last call."""
+        finished = self._finished
+        count = len(finished)
+        self.progress += count
+        for _ in range(count):
+            run = finished.popleft()
+            pace = run.pace
+            pace.held -= 1
+            if run.verdict is not HAND_BACK:
+                pace.ran += 1
+                pace.spent += run.duration
+            yield run
+
+    def close(self, runs: list[HeldRun], refused: Collection[bytes]) -> None:
+        """For runs of one order, which Redis has answered."""
+        if runs[0].verdict.verb == "succeeded":
+            self.narrator.succeeded([r for r in runs if r.id not in refused] if refused else runs)
+        page = runs[0].page
+        if runs[0].report:
+            for run in runs:
+                if hasattr(run, "settled"):
+                    run.settled.set()
+        self._unclosed[page] -= len(runs)
+        if not self._unclosed[page]:
+            del self._unclosed[page], self._runs[page]
+            self._free(page)
+            return
+        for run in runs:
+            page.marks[run.index] = CLOSED
+            run.payload = run.report = b""
+
+    def _free(self, page: Page) -> None:
+        page.free()
+        self.free_pages.append(page)
+
+    def interrupt(self, jobs: Collection[tuple[str, bytes]] | None) -> None:
+        """Stops the handlers of these tokens and ids, or of all."""
+        for runs in self._runs.values():
+            for run in runs:
+                if jobs is None or (run.batch.pact.token, run.id) in jobs:
+                    interrupts.interrupt(run, Interrupted)
+
+
+def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
+    """Removes as many runs as one exchange should carry, and groups them by order."""
+    groups: dict[tuple[int, Verdict], list[HeldRun]] = {}
+    count = size = 0
+    batch = verdict = None
+    group: list[HeldRun] = []
+    for run in finished[:MAX_BATCH]:
+        if run.batch is not batch or run.verdict is not verdict:
+            batch, verdict = run.batch, run.verdict
+            group = groups.setdefault((id(batch), verdict), [])
+        group.append(run)
+        count += 1
+        size += len(run.report)
+        if size > _REPORT_BYTES_PER_CALL:
+            break
+    del finished[:count]
+    return list(groups.values())
+
+
+def order_for(runs: list[HeldRun]) -> Order:
+    first = runs[0]
+    reports = [run.report for run in runs] if first.report else ()
+    return Order(first.verdict, first.batch.pact.token, [run.id for run in runs], reports)

@@ -1,0 +1,1 @@
+"""The supervisor: it runs no handler, so it can always renew leases and replace runners."""

@@ -1,0 +1,168 @@
+"""Reads one runner's ledger, and has the keeper do what the runner is not doing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+
+from transit_redis.core import records
+from transit_redis.core.ids import PactId
+from transit_redis.core.records import Failure
+from transit_redis.store import exchange
+from transit_redis.store.exchange import Verdict
+from transit_worker import ledger
+from transit_worker.ledger import Manifest, Page
+from transit_worker.logs import log
+from transit_worker.supervisor.keeper import Held, Keeper
+
+# Time enough for a write on one core to be seen on another.
+_MARGIN = 0.01
+_LONGEST_RENEWAL_INTERVAL = 2.0
+_BUSY = (ledger.RUNNING, ledger.TIMED, ledger.UNLOGGED)
+
+
+@dataclass
+class _Audit:
+    """What has been done about one use of a page."""
+
+    serial: float
+    stage: int
+    manifest: Manifest
+    renew_at: float
+    open_indexes: set[int] = field(default_factory=set)
+    lost_indexes: set[int] = field(default_factory=set)
+    last_marks: bytes = b""
+    recalled: bool = False
+
+
+class Auditor:
+    def __init__(
+        self, pages: list[Page], keeper: Keeper, lease: float, on_lost: Callable[[Held], None]
+    ) -> None:
+        self._pages = pages
+        self._keeper = keeper
+        self._renewal_interval = min(lease / 3, _LONGEST_RENEWAL_INTERVAL)
+        self._on_lost = on_lost
+        self._audits: dict[Page, _Audit] = {}
+        self.overdue: set[Held] = set()
+        """Jobs that have outrun their timeouts for so long that the runner must be killed."""
+
+    def _audit_of(self, page: Page) -> _Audit | None:
+        serial, stage = page.serial, page.stage
+        audit = self._audits.get(page)
+        if audit is None or (audit.serial, audit.stage) != (serial, stage):
+            try:
+                manifest = page.manifest(stage)
+            except (ValueError, TypeError):
+                return None  # The runner is writing the page anew.
+            audit = _Audit(serial, stage, manifest, page.sent_at + self._renewal_interval)
+            audit.open_indexes = set(range(len(manifest.jobs)))
+        if stage == ledger.FREE or page.serial != serial:
+            return None
+        self._audits[page] = audit
+        return audit
+
+    def look(self) -> None:
+        """Call it every few hundredths of a second while the runner lives."""
+        now = monotonic()
+        for page in self._pages:
+            if page.stage == ledger.FREE or not (audit := self._audit_if_overdue(page, now)):
+                continue
+            if audit.stage == ledger.CLAIMING:
+                self._recall(audit)
+            else:
+                self._look_at_jobs(page, audit, now)
+
+    def _audit_if_overdue(self, page: Page, now: float) -> _Audit | None:
+        serial, stage = page.serial, page.stage
+        # The runner may be about to write one more extension of a claim in flight.
+        patience = _MARGIN + (ledger.REPLY_WITHIN if stage == ledger.CLAIMING else 0)
+        if now <= page.start_by + patience:
+            return None
+        audit = self._audit_of(page)
+        return audit if audit and (audit.serial, audit.stage) == (serial, stage) else None
+
+    def _recall(self, audit: _Audit) -> None:
+        if not audit.recalled:
+            audit.recalled = True
+            location, claimant, _ = audit.manifest
+            self._keeper.recall(location, claimant, lambda: setattr(audit, "recalled", False))
+
+    def _look_at_jobs(self, page: Page, audit: _Audit, now: float) -> None:
+        marks, last_marks = bytes(page.marks), audit.last_marks
+        if page.serial != audit.serial:
+            return
+        audit.last_marks = marks
+        renew = now >= audit.renew_at
+        if renew:
+            audit.renew_at = now + self._renewal_interval
+        for index in sorted(audit.open_indexes):
+            job, mark = Held(*audit.manifest.jobs[index]), marks[index]
+            if mark in _BUSY:
+                if renew:
+                    self._renew(page, audit, index)
+                if mark == ledger.TIMED and self._is_overdue(page, audit, index, now):
+                    self.overdue.add(job)
+            # A runner that is well settles a finished job before the next look.
+            elif mark == ledger.WAITING or last_marks[index : index + 1] == bytes([mark]):
+                self._conclude(page, audit, index, mark)
+
+    def _is_overdue(self, page: Page, audit: _Audit, index: int, now: float) -> bool:
+        return now > page.kill_at(index) and page.serial == audit.serial
+
+    def _renew(self, page: Page, audit: _Audit, index: int) -> None:
+        def lost(job: Held) -> None:
+            if page.serial == audit.serial and page.stage and page.marks[index] in _BUSY:
+                audit.lost_indexes.add(index)
+                log.warning(
+                    "%s was cancelled, or another worker took it over after its lease had lapsed. "
+                    "Interrupting it.",
+                    PactId(job.id.decode(), audit.manifest.location),
+                )
+                self._on_lost(job)
+
+        if index not in audit.lost_indexes:
+            self._keeper.renew(audit.manifest.location, Held(*audit.manifest.jobs[index]), lost)
+
+    def _conclude(self, page: Page, audit: _Audit, index: int, mark: int) -> None:
+        verdict, report = exchange.HAND_BACK, b""
+        if mark == ledger.FORGOTTEN:
+            verdict = exchange.FORGET
+        elif mark == ledger.LOGGED:
+            try:
+                verdict, report = page.entry(index)
+            except (ValueError, TypeError):
+                return  # The runner is writing the page anew.
+        audit.open_indexes.discard(index)
+        if mark != ledger.CLOSED and page.serial == audit.serial:
+            job = Held(*audit.manifest.jobs[index])
+            self._keeper.conclude(audit.manifest.location, job, verdict, report)
+
+    def wind_up(self, fate: str, *, crashed: bool) -> bool:
+        """Accounts for all that a dead runner held, and returns whether it held anything."""
+        for page in self._pages:
+            if not (audit := self._audit_of(page)):
+                continue
+            if audit.stage == ledger.CLAIMING:
+                audit.recalled = False
+                self._recall(audit)
+            for index in sorted(audit.open_indexes):
+                if page.marks[index] in _BUSY:
+                    self._charge(page, audit, index, fate, crashed)
+                else:
+                    self._conclude(page, audit, index, page.marks[index])
+        return any(page.stage != ledger.FREE for page in self._pages)
+
+    def _charge(self, page: Page, audit: _Audit, index: int, fate: str, crashed: bool) -> None:
+        job, mark = Held(*audit.manifest.jobs[index]), page.marks[index]
+        verdict: Verdict = exchange.INTERRUPTED
+        failure = Failure("Interrupted", f"Its runner {fate}.", "")
+        if job in self.overdue and mark == ledger.TIMED:
+            verdict = page.entry(index)[0]
+            message = "It ran past its timeout and did not stop, so its runner was killed."
+            failure = Failure("TimedOut", message, "")
+        elif crashed and mark != ledger.UNLOGGED:
+            verdict, failure = exchange.CRASHED, failure._replace(type="Crashed")
+        location = audit.manifest.location
+        log.warning("%s did not finish. %s", PactId(job.id.decode(), location), failure.message)
+        report = records.write_failure(0, monotonic() - page.sent_at, failure)
+        self._keeper.conclude(location, job, verdict, report)

@@ -1,0 +1,153 @@
+"""Acts in Redis for the runners: renews their leases, and sends the verdicts that they cannot."""
+
+import asyncio
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from transit_redis.core import ids
+from transit_redis.core.ids import Location, PactId
+from transit_redis.store import exchange
+from transit_redis.store.exchange import CRASHED, HAND_BACK, MAX_BATCH, SUSPECT, Order, Verdict
+from transit_redis.store.senders import Identity
+from transit_worker.logs import log
+from transit_worker.tasks import Tasks
+from transit_worker.uplink import Uplink
+
+_JOBS_REMEMBERED = 100_000
+
+
+class Held(NamedTuple):
+    """A job, by the token under which its runner claimed it."""
+
+    token: str
+    id: bytes
+
+
+class Errand(NamedTuple):
+    verdict: Verdict
+    report: bytes = b""
+    on_refusal: Callable[[Held], None] | None = None
+
+
+class Keeper:
+    """Each queue has one exchange in flight, and a job's later errand replaces an unsent one."""
+
+    def __init__(
+        self, uplink: Uplink, tasks: Tasks, lease_millis: int, on_suspects: Callable[[], None]
+    ) -> None:
+        self._uplink = uplink
+        self._tasks = tasks
+        self._heartbeat = Verdict("heartbeat", "", lease_millis)
+        self._reclaim = Verdict("reclaim", "", lease_millis)
+        self._on_suspects = on_suspects
+        self._errands: dict[Location, dict[Held, Errand]] = {}
+        self._recalls = 0
+        self._newer_tokens: OrderedDict[Held, str | None] = OrderedDict()
+        """The token since a job was claimed again, or None once its verdict has been accepted."""
+        self.drained = asyncio.Event()
+        self.drained.set()
+
+    def renew(self, location: Location, job: Held, on_lost: Callable[[Held], None]) -> None:
+        self._add(location, job, Errand(self._heartbeat, b"", on_lost))
+
+    def conclude(
+        self, location: Location, job: Held, verdict: Verdict, report: bytes = b""
+    ) -> None:
+        """A refusal is no news: the runner may have sent the same verdict itself."""
+        self._add(location, job, Errand(verdict, report))
+
+    def appeal(self, location: Location, order: Order) -> None:
+        """Sends again what Redis refused from a runner, which knows no newer token."""
+
+        def give_up(job: Held) -> None:
+            if self._newer_tokens.get(job, job.token):
+                log.warning(
+                    "The outcome of %s was refused: it was cancelled, or another worker took it "
+                    "over after its lease had lapsed.",
+                    PactId(job.id.decode(), location),
+                )
+
+        for index, local in enumerate(order.ids):
+            report = order.reports[index] if order.reports else b""
+            self._add(location, Held(order.token, local), Errand(order.verdict, report, give_up))
+
+    def recall(
+        self, location: Location, claimant: Identity, on_not_run: Callable[[], None]
+    ) -> None:
+        """Hands back whatever a claim brought whose reply its runner will not act on."""
+
+        async def ask() -> None:
+            holdings = await self._uplink.persist(exchange.recall, location, claimant)
+            if holdings is None:
+                on_not_run()
+            for holding in holdings or ():
+                for local in holding.ids:
+                    self.conclude(location, Held(holding.pact.token, local), HAND_BACK)
+            self._recalls -= 1
+            self._note_progress()
+
+        self._recalls += 1
+        self.drained.clear()
+        self._tasks.start(ask())
+
+    def _add(self, location: Location, job: Held, errand: Errand) -> None:
+        if location not in self._errands:
+            self._errands[location] = {}
+            self.drained.clear()
+            self._tasks.start(self._run_errands(location))
+        self._errands[location][job] = errand
+
+    def _note_progress(self) -> None:
+        if not self._errands and not self._recalls:
+            self.drained.set()
+
+    async def _run_errands(self, location: Location) -> None:
+        pending = self._errands[location]
+        while pending:
+            batch = {}
+            # A refusal names only an id, so one exchange has each id once.
+            for job in {job.id: job for job in list(pending)[:MAX_BATCH]}.values():
+                batch[job] = pending.pop(job)
+            for job, errand in (await self._send(location, batch)).items():
+                pending.setdefault(job, errand)
+        del self._errands[location]
+        self._note_progress()
+
+    async def _send(self, location: Location, batch: dict[Held, Errand]) -> dict[Held, Errand]:
+        """Returns what is still to do."""
+        groups: dict[tuple[Verdict, str], list[Held]] = defaultdict(list)
+        for job, errand in batch.items():
+            groups[errand.verdict, self._newer_tokens.get(job) or job.token].append(job)
+        orders = [
+            Order(verdict, token, [job.id for job in jobs], [batch[job].report for job in jobs])
+            for (verdict, token), jobs in groups.items()
+        ]
+        mutation = exchange.build(self._uplink.client, location, orders)
+        reply = await self._uplink.exchange(mutation)
+        if reply is None:
+            return batch
+        crashed = any(verdict == CRASHED for verdict, _ in groups)
+        if crashed and any(line.startswith(SUSPECT) for line in reply.outlook.lines):
+            self._on_suspects()
+        identity, refused, to_do = ids.request_identity(*mutation.identity), set(reply.refused), {}
+        for (verdict, token), jobs in groups.items():
+            for job in jobs:
+                if job.id not in refused:
+                    self._accepted(job, verdict, ids.next_token(token, identity))
+                elif verdict == self._heartbeat:
+                    # A lapse alone does not end a holder's authority, but it must claim again.
+                    to_do[job] = batch[job]._replace(verdict=self._reclaim)
+                elif on_refusal := batch[job].on_refusal:
+                    on_refusal(job)
+        return to_do
+
+    def _accepted(self, job: Held, verdict: Verdict, token_if_reclaimed: str) -> None:
+        if verdict == self._reclaim:
+            self._newer_tokens[job] = token_if_reclaimed
+        elif verdict != self._heartbeat:
+            self._newer_tokens[job] = None
+        if job in self._newer_tokens:
+            self._newer_tokens.move_to_end(job)
+        if len(self._newer_tokens) > _JOBS_REMEMBERED:
+            self._newer_tokens.popitem(last=False)

@@ -1,0 +1,46 @@
+"""A worker's way to Redis: it outlasts any outage."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from transit_redis import HistoryLost, PastHorizon, TransitError, Unavailable
+from transit_redis.core.ids import MAX_PARTITIONS
+from transit_redis.store import exchange
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow, arun
+from transit_redis.store.requests import Mutation
+from transit_redis.store.settings import Settings
+from transit_worker.logs import Trouble
+
+T = TypeVar("T")
+
+_PAUSE_AFTER_REFUSAL = 1.0
+
+
+class Uplink:
+    def __init__(self, settings: Settings) -> None:
+        # Its own connections: a blocking wait for each partition must not starve the handlers'.
+        self.client = Client(settings, async_limit=4 * MAX_PARTITIONS)
+        self.trouble = Trouble()
+
+    async def persist(self, operation: Callable[..., Flow[T]], /, *args: Any, **kwargs: Any) -> T:
+        """Runs `operation(client, ...)` until Redis has answered it."""
+        while True:
+            try:
+                result = await arun(operation(self.client, *args, **kwargs))
+            except (HistoryLost, PastHorizon):
+                raise
+            except TransitError as error:
+                self.trouble.report(error)
+                await asyncio.sleep(0 if isinstance(error, Unavailable) else _PAUSE_AFTER_REFUSAL)
+            else:
+                self.trouble.clear()
+                return result
+
+    async def exchange(self, mutation: Mutation) -> exchange.Reply | None:
+        """None if it has grown too old to send. Its orders are safe to send in a new one."""
+        try:
+            return await self.persist(exchange.send, mutation)
+        except (HistoryLost, PastHorizon):
+            return None
