@@ -1,0 +1,79 @@
+"""Real servers on free loopback ports."""
+
+import os
+import shutil
+import subprocess
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tests.support.waiting import wait_for
+from transit_worker.lifetime import die_with_parent
+from transit_worker.local_server import free_port
+
+
+def server_program():
+    """TRANSIT_TEST_SERVER chooses one. There is no skipping: `make test` installs a server."""
+    names = [os.environ.get("TRANSIT_TEST_SERVER"), "redis-server", "valkey-server"]
+    program = next(filter(None, (name and shutil.which(name) for name in names)), None)
+    assert program, "Neither redis-server nor valkey-server is on PATH. Run `make test`."
+    return program
+
+
+class Server:
+    """Nothing is saved unless `options` or a SAVE says so. `redis` is a plain client for it."""
+
+    def __init__(self, folder, *options, password=None):
+        self.folder = folder
+        self.options = [*map(str, options), *(["--requirepass", password] if password else [])]
+        self.password = password
+        # Another process can take a free port before the server has bound it.
+        for _ in range(5):
+            self.port = free_port()
+            self.redis = redis.Redis(
+                "127.0.0.1", self.port, password=password, protocol=2, retry=Retry(NoBackoff(), 0)
+            )
+            if self._launch():
+                return
+        raise AssertionError(self.log)
+
+    @property
+    def url(self):
+        credentials = f":{self.password}@" if self.password else ""
+        return f"redis://{credentials}127.0.0.1:{self.port}/0"
+
+    @property
+    def log(self):
+        return (self.folder / "server.log").read_text()
+
+    def _launch(self):
+        command = [server_program(), "--bind", "127.0.0.1", "--port", str(self.port)]
+        command += ["--dir", str(self.folder), "--save", "", *self.options]
+        with (self.folder / "server.log").open("wb") as log:
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, preexec_fn=die_with_parent
+            )
+        wait_for(lambda: self.process.poll() is not None or "Ready to accept" in self.log)
+        return self.process.poll() is None
+
+    def start(self):
+        """Again, on the same port, from whatever is on disk."""
+        assert self._launch(), self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.redis.connection_pool.disconnect()
+
+    def dump(self, pattern="*"):
+        """Every key with its contents, in a form that can be compared."""
+        readers = {
+            b"hash": self.redis.hgetall,
+            b"set": self.redis.smembers,
+            b"string": self.redis.get,
+            b"stream": self.redis.xrange,
+            b"list": lambda key: self.redis.lrange(key, 0, -1),
+            b"zset": lambda key: self.redis.zrange(key, 0, -1, withscores=True),
+        }
+        return {key: readers[self.redis.type(key)](key) for key in self.redis.scan_iter(pattern)}
