@@ -1,0 +1,43 @@
+# Needs only Python 3.11+ and make. Choose another interpreter with PYTHON=python3.13.
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 3
+BENCH_ARGS ?=
+
+BIN := .venv/bin
+# Programs that scripts/install-tool.sh has put in the checkout come first.
+WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
+
+.PHONY: help demo test lint bench
+
+help:
+	@echo "make demo    run a worker pool on a private server, and kill a worker midway"
+	@echo "make test    run the tests, installing a server if there is none"
+	@echo "make lint    run ruff, mypy, luacheck and import-linter"
+	@echo "make bench   measure Transit beside other queues"
+
+demo: .venv/installed-testing
+	@$(WITH_TOOLS) $(BIN)/python examples/checksums.py
+
+test: .venv/installed-dev
+	@$(WITH_TOOLS) sh scripts/install-tool.sh server
+	@$(WITH_TOOLS) sh scripts/install-tool.sh git
+	@$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@$(WITH_TOOLS) sh scripts/install-tool.sh luacheck
+	@$(WITH_TOOLS) luacheck --quiet lua
+
+bench: .venv/installed-testing
+	@$(WITH_TOOLS) sh scripts/install-tool.sh server
+	@$(WITH_TOOLS) $(BIN)/python -m bench $(BENCH_ARGS)
+
+# The stem is an extra of pyproject.toml.
+.venv/installed-%: pyproject.toml
+	@sh scripts/make-venv.sh "$(PYTHON)"
+	@echo "Installing Transit and its '$*' extra into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@

@@ -1,0 +1,70 @@
+#!/bin/sh
+# Installs $1, which is server, git or luacheck, unless it is on PATH. Put .tools/bin on PATH first.
+set -eu
+tool=$1
+tools=$PWD/.tools
+
+has() {
+  command -v "$1" >/dev/null
+}
+
+# The tests take redis-server if there is one, so that is the one to judge.
+has_server() {
+  program=$(command -v redis-server || command -v valkey-server) || return 1
+  major=$("$program" --version | sed -n 's/.* v=\([0-9]*\).*/\1/p')
+  [ "${major:-0}" -ge 7 ]
+}
+
+has_git() { has git; }
+has_luacheck() { has luacheck; }
+
+expose() {
+  mkdir -p "$tools/bin" && ln -sf "$1" "$tools/bin/$2"
+}
+
+from_apt() {
+  has apt-get || return 1
+  sudo=
+  if [ "$(id -u)" != 0 ]; then
+    has sudo || return 1
+    sudo=sudo
+  fi
+  echo "Installing $1 with apt-get"
+  # One unreachable source fails the update, and may not be the one that is needed.
+  $sudo apt-get -qq update || true
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$1" >/dev/null
+}
+
+from_brew() {
+  has brew && echo "Installing $1 with brew" && brew install "$1"
+}
+
+from_conda() {
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  echo "Installing $1 from conda-forge into .tools"
+  "$conda" create --quiet --yes --prefix "$tools/$1" --override-channels --channel conda-forge "$1" &&
+    expose "$tools/$1/bin/$2" "$2"
+}
+
+# Debian's redis-server package adds only a system service and this same link.
+server_from_apt() { from_apt redis-tools && expose /usr/bin/redis-check-rdb redis-server; }
+server_from_brew() { from_brew redis; }
+server_from_conda() { from_conda redis-server redis-server; }
+git_from_apt() { from_apt git; }
+git_from_brew() { from_brew git; }
+git_from_conda() { from_conda git git; }
+luacheck_from_apt() { from_apt lua-check; }
+luacheck_from_brew() { from_brew luacheck; }
+luacheck_from_conda() { false; } # conda-forge does not have it.
+
+"has_$tool" && exit 0
+for source in apt brew conda; do
+  if "${tool}_from_$source"; then
+    hash -r
+    "has_$tool" && exit 0
+  fi
+done
+
+[ "$tool" = server ] && tool="Redis 7.0+ or Valkey 8+"
+echo "Could not install $tool with a package manager. Put it on PATH, and try again." >&2
+exit 1
