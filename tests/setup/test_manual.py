@@ -1,0 +1,58 @@
+"""Runs the examples of the README and the manual. docs/development.md gives the convention."""
+
+import re
+import shlex
+from collections import defaultdict
+
+import pytest
+
+from tests.support.workers import ROOT
+
+README = ROOT / "README.md"
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def files_of(page):
+    files = defaultdict(str)
+    for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        named = re.match(r"# (\w+\.py)\n", block)
+        files[named[1] if named else "main.py"] += block
+    return files
+
+
+def write_files(page, project):
+    files = files_of(page)
+    for name, text in files.items():
+        project.write(name, text)
+    return files
+
+
+def test_the_quickstart_prints_what_it_says(project):
+    files = write_files(README, project)
+    (command,) = re.findall(r"^transit .*", README.read_text(), re.MULTILINE)
+    project.put_server_on_path()
+    project.start(*shlex.split(command, comments=True)[1:])
+
+    promised = re.findall(r"^print\(.*# (.*)", files["main.py"], re.MULTILINE)
+    assert project.run(project.python, "main.py").splitlines() == promised == ["5", "999000"]
+
+
+@pytest.mark.parametrize("page", list(filter(files_of, PAGES)), ids=lambda page: page.stem)
+def test_a_pages_examples_run(page, project, server, realm):
+    project.url = server.url
+    project.environment["TRANSIT_REALM"] = realm
+    files = write_files(page, project)
+    if "tasks.py" in files:
+        project.start("worker", "tasks:app", "--runners", "1")
+
+    assert project.run(project.python, "main.py") == ""
+    if "conftest.py" in files:
+        assert " passed" in project.run(project.python, "-m", "pytest")
+
+
+def test_the_readme_lists_every_page_and_no_link_is_broken():
+    for page in PAGES:
+        assert f"(docs/{page.name})" in README.read_text()
+    for page in [README, *PAGES]:
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
