@@ -3,7 +3,7 @@
 import itertools
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from transit_redis.core.errors import Invalid, NotCurrentHolder, NotFound, TooLa
 from transit_redis.core.ids import Location, PactId, Retainer, checked_name
 from transit_redis.lifecycle import MAX_INSTANT
 from transit_redis.store import admission, exchange, requests
-from transit_redis.store.exchange import Demand, Order, Reply, Room, Verdict
+from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.store.requests import Request
 
@@ -116,10 +116,13 @@ class Registry:
     def _claim(self, queues: Sequence[str], now: int | None) -> Flow[Claim | None]:
         if isinstance(queues, str):
             raise Invalid(f"queues is a list of names, as in [{queues!r}].")
+        if not isinstance(queues, Iterable):
+            raise Invalid(f"queues is a list of names, not {queues!r:.80}.")
+        names = [checked_name("queue", queue) for queue in queues]
         partitions = yield from self._app.client.partitions()
         first = next(self._turns)
-        for queue, step in itertools.product(queues, range(partitions)):
-            location = Location((first + step) % partitions, checked_name("queue", queue))
+        for queue, step in itertools.product(names, range(partitions)):
+            location = Location((first + step) % partitions, queue)
             if claim := (yield from self._claim_at(location, now)):
                 return claim
         return None
@@ -138,9 +141,10 @@ class Registry:
                 1,
             )
             reply = yield from self._exchange(location, [], demand, now)
-            lines = reply.outlook.lines
-            if reply.holdings or not (reply.outlook.wait == 0 or lines):
+            wait, waiting = reply.outlook
+            if reply.holdings or not (wait == 0 or waiting):
                 return _claim_in(reply, location)
+            lines = [line for line in waiting if line.startswith((PARKED, SUSPECT))]
 
     def _order(self, retainer: str, verdict: Verdict, now: int | None = None) -> Flow[None]:
         token, pact = Retainer.parse(retainer)
