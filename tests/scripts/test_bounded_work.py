@@ -1,0 +1,66 @@
+"""No call does work in proportion to the backlog, and the next call goes on from there."""
+
+import pytest
+
+from tests.scripts.driver import LEASE, RETRY_NOW, SUCCEED, claimed, knows
+from transit_redis.core.records import read_history
+from transit_redis.store.exchange import MAX_BATCH
+
+
+def test_one_call_queues_a_bounded_number_of_due_jobs(queue):
+    ids = queue.offer(300, start="+10")
+    queue.now += 10
+    assert claimed(queue.claim()) == ids[:1]
+    assert len(queue.stored().delayed) == 50
+    assert claimed(queue.claim(300)) == ids[1:]
+
+
+def test_one_call_ends_only_as_many_leases_as_it_is_asked_to(queue):
+    ids = queue.offer(5)
+    queue.claim(5)
+    queue.now += LEASE + 1
+    reply = queue.claim(catalog="", reap=2)
+    stored = queue.stored()
+    assert (stored.ready, list(stored.leases), reply.outlook.wait) == (ids[:2], ids[2:], 0)
+
+
+@pytest.mark.parametrize("priority", [0, 1])
+def test_one_call_passes_over_a_bounded_number_and_serves_nothing_behind_them(queue, priority):
+    queue.offer(400, "new", priority=priority)
+    wanted = queue.offer(100, priority=priority)
+    queue.offer(priority=-1)
+    catalog = knows() + knows("new", lane=0)
+    assert claimed(queue.claim(100, catalog=catalog)) == []
+    assert len(queue.stored().line("task:new")) == 100 + 250
+    assert claimed(queue.claim(100, catalog=catalog)) == wanted
+
+
+def test_the_largest_batches_fit_in_lua(queue):
+    ids = queue.offer(1000, start="+0", priority=1)
+    reply = queue.claim(MAX_BATCH)
+    assert claimed(reply) == ids[:MAX_BATCH]
+    queue.tell(SUCCEED, reply)
+    assert queue.stats().succeeded == MAX_BATCH
+
+
+def test_history_keeps_the_newest_attempts_with_their_reports(queue):
+    (local,) = queue.offer()
+    for attempt in range(1, 28):
+        (holding,) = queue.claim().holdings
+        queue.exchange([(RETRY_NOW, holding.pact.token, [local], [b"12 \0\n%d" % attempt])])
+    history = read_history(queue.stored().history[local])
+    assert [(past.attempts, past.report) for past in history] == [
+        (attempt, b"12 \0\n%d" % attempt) for attempt in range(3, 28)
+    ]
+
+
+def test_a_claim_reads_no_further_than_it_has_room_for(queue):
+    ids = queue.offer(2)
+    queue.cancel(ids[1])
+    assert (claimed(queue.claim()), queue.stored().ready) == (ids[:1], ids[1:])
+
+
+def test_an_outlook_names_a_bounded_number_of_lines(queue):
+    names = [f"task:{number:04}" for number in range(1001)]
+    queue.redis("ZADD", "lines", *(word for name in names for word in (0, f"{name}\1member")))
+    assert queue.exchange().outlook.lines == names[:1000]

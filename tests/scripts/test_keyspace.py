@@ -1,0 +1,101 @@
+"""What holds for every script: its keys, their lack of a TTL, and the storage format."""
+
+import itertools
+from importlib import resources
+
+import pytest
+
+from tests.scripts.driver import FAIL, LEASE, RETRY_NOW, SUCCEED, Queue, demand, knows
+from transit_redis import App
+from transit_redis.core.errors import Full, Incompatible
+from transit_redis.store import exchange, keys, presence, requests, scripts
+from transit_redis.store.flow import run
+
+SCRIPTS = sorted(
+    path.name.removesuffix(".lua")
+    for path in (resources.files("transit_lua") / "scripts").iterdir()
+)
+
+
+def tour(queue):
+    """Runs every script, and leaves something in every key."""
+    ids = queue.offer(6, payload=b"x" * 3000)
+    queue.tell(SUCCEED, queue.claim())
+    queue.tell(SUCCEED._replace(number=10**6), queue.claim())
+    queue.tell(FAIL, queue.claim())
+    queue.tell(RETRY_NOW, queue.claim())
+    queue.claim()
+    queue.now += LEASE + 1
+    claim = queue.prepare([], demand())
+    queue.send(claim)
+    run(exchange.recall(queue.client, queue.location, claim.identity))
+    run(requests.reconcile(queue.client, [claim]))
+    queue.offer(task="new", priority=1)
+    queue.claim(catalog=knows("new", lane=0))
+    queue.offer(start="+10", key="key:k", fingerprint="f")
+    for local in ids[4:]:
+        queue.call("inspect", id=local, watcher="someone", detail=1)
+    queue.cancel(ids[5])
+    queue.retry(ids[5])
+    queue.call("peek")
+    queue.sweep()
+    queue.stats()
+    run(presence.announce(queue.client, "worker", {}, 60_000))
+
+
+def test_every_key_that_a_script_touches_is_declared(start_server):
+    server = start_server()
+    by_sha = {scripts.load(name, True).sha.decode(): name for name in SCRIPTS}
+    with server.redis.monitor() as monitor, App(server.url) as app:
+        tour(Queue(app))
+        server.redis.echo("end")
+        seen = list(itertools.takewhile(lambda e: e["command"] != "ECHO end", monitor.listen()))
+
+    ran, touched = set(), set()
+    for event in seen:
+        command, *words = event["command"].split(" ")
+        if command == "EVALSHA":
+            script, declared = by_sha[words[0]], words[2 : 2 + int(words[1])]
+            ran.add(script)
+        elif event["client_type"] == "lua" and command not in ("TIME", "SPUBLISH"):
+            assert words[0] in declared, (script, command)
+            touched.add(words[0].split(":")[3])
+    assert (sorted(ran), touched) == (SCRIPTS, keys.PARTITION_KEYS | keys.QUEUE_KEYS)
+
+
+def test_every_key_is_in_its_realm_and_slot_and_has_no_ttl(start_server):
+    server = start_server()
+    with App(server.url, "mine") as app:
+        queue = Queue(app)
+        tour(queue)
+    found = set(server.redis.keys())
+    assert found == set(map(queue.key, keys.PARTITION_KEYS | keys.QUEUE_KEYS))
+    assert all(key.startswith(b"transit:mine:{%b}:" % keys.hash_tag(0).encode()) for key in found)
+    assert {server.redis.pttl(key) for key in found} == {-1}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_newer_storage_format_is_refused_and_left_alone(queue, script):
+    queue.offer()
+    queue.redis("HSET", "meta", "format", 2)
+    before = queue.stored(), queue.redis("HGETALL", "meta"), queue.redis("HGETALL", "guards")
+    with pytest.raises(Incompatible, match=r"format 2.*Upgrade transit-redis"):
+        queue.call(script, **dict.fromkeys(scripts.load(script, True).args, 1))
+    assert (
+        queue.stored(),
+        queue.redis("HGETALL", "meta"),
+        queue.redis("HGETALL", "guards"),
+    ) == before
+
+
+def test_at_maxmemory_an_enqueue_is_refused_and_workers_still_drain(start_server):
+    server = start_server()
+    with App(server.url) as app:
+        queue = Queue(app)
+        queue.offer(2)
+        queue.tell(exchange.FORGET, queue.claim())
+        server.redis.config_set("maxmemory", 1)
+        with pytest.raises(Full):
+            queue.offer()
+        queue.tell(exchange.FORGET, queue.claim())
+    assert server.redis.exists(queue.key("pacts"), queue.key("ready")) == 0

@@ -1,0 +1,67 @@
+"""What a partition records about itself: its epochs, routes, workers and counts."""
+
+from tests.scripts.driver import FAIL, SUCCEED
+from transit_redis.store import presence, queues
+from transit_redis.store.flow import run
+
+
+def reopen(queue, server, nonce):
+    """Returns the installation, the epoch and the past epochs."""
+    queue.call("open", server=server, nonce=nonce, partitions=9)
+    return queue.redis("HMGET", "meta", "installation", "epoch", "past_epochs")
+
+
+def test_only_another_server_starts_an_epoch_and_the_last_admission_is_noted(queue):
+    installation, *_ = reopen(queue, "first", "a")
+    queue.offer()
+    assert [reopen(queue, server, "b")[1] for server in ("first", "")] == [b"a", b"a"]
+    same, epoch, past = reopen(queue, "second", "c")
+    assert (same, epoch, past.split()[0]) == (installation, b"c", b"a:1")
+    assert queue.redis("HGET", "meta", "partitions") == b"1"
+
+
+def test_only_the_latest_epochs_are_kept(queue):
+    queue.redis("HSET", "meta", "epoch", "last", "past_epochs", " ".join(["old:0"] * 100))
+    assert reopen(queue, "another", "new")[2].split() == [b"last:0"] + [b"old:0"] * 99
+
+
+def test_a_new_route_is_announced_once_and_listed_only_if_it_is_news(queue):
+    queue.offer()
+    assert queue.redis("DEL", "new_route") == 1
+    known, _ = run(queues.survey(queue.client, 0, queues.Routes()))
+    queue.offer()
+    assert (queue.redis("DEL", "new_route"), queue.call("routes", known=known.version)) == (0, None)
+    queue.offer(task="new")
+    known, _ = run(queues.survey(queue.client, 0, known))
+    assert sorted(known.pairs) == [("q", "new"), ("q", "t")]
+
+
+def test_a_worker_is_listed_until_it_withdraws_or_its_time_is_up(queue):
+    for name, millis in [("alive", 10**6), ("leaving", 10**6), ("dead", -1)]:
+        run(presence.announce(queue.client, name, {"name": name}, millis))
+    run(presence.withdraw(queue.client, "leaving"))
+    assert run(presence.workers(queue.client)) == [{"name": "alive"}]
+    assert queue.redis("ZRANGE", "worker_expiries", 0, -1) == [b"alive"]
+
+
+def test_stats_count_each_job_once_and_age_only_what_really_waits(queue):
+    ids = queue.offer(4)
+    queue.tell(SUCCEED, queue.claim())
+    queue.tell(FAIL, queue.claim())
+    queue.claim()
+    queue.cancel(ids[3])
+    queue.now += 100
+    for options in [{}, {"priority": 1}, {"start": "+20"}, {"start": "+21"}]:
+        queue.offer(**options)
+    queue.now += 20
+    assert queue.stats() == queues.QueueStats(
+        "q",
+        queued=3,
+        scheduled=1,
+        running=1,
+        failed=1,
+        succeeded=1,
+        cancelled=1,
+        admitted=8,
+        oldest_seconds=0.02,
+    )
