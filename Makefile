@@ -27,11 +27,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	@$(WITH_TOOLS) sh scripts/install-tool.sh luacheck
 	@$(WITH_TOOLS) luacheck --quiet lua
 
-bench: .venv/installed-testing
+bench: .venv/installed-dev
 	@$(WITH_TOOLS) sh scripts/install-tool.sh server
 	@$(WITH_TOOLS) $(BIN)/python -m bench $(BENCH_ARGS)
 

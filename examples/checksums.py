@@ -129,4 +129,7 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else sysconfig.get_path("stdlib"))
+    try:
+        main(sys.argv[1] if len(sys.argv) > 1 else sysconfig.get_path("stdlib"))
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")
