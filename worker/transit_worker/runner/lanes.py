@@ -87,6 +87,7 @@ class SyncLane(Lane):
         with contextlib.suppress(queue.Empty):
             while run := self._waiting.get_nowait():
                 self.hand_back(run)
+            self.dismiss_thread()  # It took a dismissal, for which a thread is waiting.
 
     def dismiss_thread(self) -> None:
         self._waiting.put(None)

@@ -42,7 +42,7 @@ class Lookout:
     async def survey(self) -> None:
         feeds = [feed for feed in self._feeds.values() if not feed.has_work]
         names = [feed.location.queue for feed in feeds]
-        known = self._routes
+        known, served = self._routes, len(self._feeds)
         self._routes, outlooks = await self._dispatcher.uplink.persist(
             queues.survey, self._partition, known, names
         )
@@ -52,10 +52,11 @@ class Lookout:
                 self._dispatcher.hint(feed)
         if self._follows_routes and self._routes is not known:
             ours = {queue for queue, task in self._routes.pairs if self._app.find(task)}
-            if new := sorted(ours - self._feeds.keys()):
-                for queue in new:
-                    self._serve(queue)
-                await self.survey()
+            for queue in sorted(ours - self._feeds.keys()):
+                self._serve(queue)
+        # Also if another survey found them meanwhile: a burst ends on this one's word.
+        if len(self._feeds) > served:
+            await self.survey()
 
     async def watch(self) -> None:
         while not self._dispatcher.stopping:
