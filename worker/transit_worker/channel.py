@@ -1,6 +1,6 @@
 """Messages between a supervisor and one runner: msgpack arrays on a socket pair.
 
-To the runner:      go, stop, interrupt(ids or None for all)
+To the runner:      go, claim_until(time), stop, interrupt(ids or None for all)
 To the supervisor:  ready(settings, tasks, queues), failed(message), suspects,
                     refused(location, order)
 """

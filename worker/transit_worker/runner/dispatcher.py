@@ -35,6 +35,8 @@ class Dispatcher:
         self.pacer = Pacer(app, (config.threads, config.async_slots), not config.isolated)
         self.stock = Stock(app, self.pacer, pages, self.nudge)
         self.stopping = False
+        self.claim_until = 0.0
+        """Until then the supervisor vouches that none of this worker's leases has lapsed."""
         self.has_room = True
         self.idle = asyncio.Event()
         """Set while it holds nothing and has nothing to claim."""
@@ -143,7 +145,7 @@ class Dispatcher:
         limit = min(sum(room.free + room.ahead for room in rooms), MAX_BATCH)
         if self._config.isolated:
             limit = int(not self.stock and not self._claims)
-        self.has_room = limit > 0 and bool(self.stock.free_pages)
+        self.has_room = limit > 0 and bool(self.stock.free_pages) and now < self.claim_until
         feed = next((f for f in self.feeds.values() if self._may_claim_from(f, now)), None)
         if not feed or not self.has_room:
             return

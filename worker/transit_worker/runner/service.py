@@ -45,6 +45,9 @@ class Service:
             match message:
                 case ["go"]:
                     self._tasks.start(self._work())
+                case ["claim_until", until]:
+                    self.dispatcher.claim_until = until
+                    self.dispatcher.nudge()
                 case ["stop"]:
                     self.stop()
                 case ["interrupt", jobs]:

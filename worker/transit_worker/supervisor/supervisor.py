@@ -43,6 +43,7 @@ class Supervisor:
         self._connected: asyncio.Task[None] | None = None
         self._uplink: Uplink | None = None
         self._keeper: Keeper | None = None
+        self._claim_until = 0.0
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
         self._done = asyncio.Event()
@@ -133,7 +134,8 @@ class Supervisor:
         await asyncio.wait([listening], timeout=_TICK)
         listening.cancel()
         await child.channel.close()
-        if not self._stopping.is_set() and (child.process.returncode or child.had_jobs):
+        died = child.process.returncode or child.had_jobs or not child.auditor
+        if died and not self._stopping.is_set():
             problem = child.failure or f"Runner {child.process.pid} {child.fate}."
             if not child.auditor and not self._connected:
                 raise TransitError(child.failure or f"{problem} It was loading {config.app}.")
@@ -153,11 +155,27 @@ class Supervisor:
                         self._connected = self._tasks.start(connecting)
                     await asyncio.wait([self._connected])
                     if self._keeper and not self._stopping.is_set():
+                        child.channel.send("claim_until", self._claim_until)
                         child.go(self._keeper)
                 case ["suspects"]:
                     self._on_suspects()
                 case ["refused", location, [verdict, *order]] if self._keeper:
                     self._keeper.appeal(Location(*location), Order(Verdict(*verdict), *order))
+
+    async def _vouch_for_leases(self, keeper: Keeper) -> None:
+        """A claim ends every lapsed lease, so after a pause the runners wait for the renewals."""
+        term = self._config.lease / 2
+        while True:
+            self._claim_until = monotonic() + term
+            for child in self._children:
+                if child.auditor:
+                    child.channel.send("claim_until", self._claim_until)
+            await asyncio.sleep(term / 4)
+            if monotonic() > self._claim_until:
+                for child in self._children:
+                    if child.auditor:
+                        child.auditor.look()
+                await wait(keeper.drained, term)
 
     async def _connect(self, settings: Settings, task_count: int, queues: list[str]) -> None:
         config, uplink = self._config, Uplink(settings)
@@ -171,6 +189,7 @@ class Supervisor:
         partitions = await uplink.persist(Client.partitions)
         self._uplink = uplink
         self._keeper = Keeper(uplink, self._tasks, config.lease_millis, self._on_suspects)
+        self._tasks.start(self._vouch_for_leases(self._keeper))
         started = monotonic()
 
         def describe() -> dict[str, Any]:
