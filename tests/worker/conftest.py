@@ -1,0 +1,3 @@
+from tests.apps.fixtures import serve, stage
+
+__all__ = ["serve", "stage"]

@@ -1,0 +1,53 @@
+"""What the worker's tests ask again and again."""
+
+import time
+from collections import Counter
+
+import psutil
+
+from tests.apps.fixtures import LEASE
+from tests.support.waiting import wait_for
+
+PATIENCE = 60
+
+LANES = {"main thread": ("sync", 1), "threads": ("sync", 4), "async": ("async", 1)}
+"""The task and the --threads that put a handler in each place where one can run."""
+
+
+def let_leases_pass(count):
+    time.sleep(count * LEASE)
+
+
+def outcomes(job):
+    return [attempt.outcome for attempt in job.info().attempts]
+
+
+def wait_for_status(job, status):
+    wait_for(lambda: job.status() == status, PATIENCE, lambda: f"{status}, not {job.info()}")
+
+
+def total(app, count):
+    return sum(getattr(queue, count) for queue in app.queues())
+
+
+def wait_for_total(app, count, number):
+    wait_for(lambda: total(app, count) == number, PATIENCE, lambda: f"{number}: {app.queues()}")
+
+
+def quick_calls(prefix, number):
+    return [(f"{prefix}-{n}",) for n in range(number)]
+
+
+def start_counts(stage):
+    return Counter(event.name for event in stage.starts())
+
+
+def once_each(calls):
+    return Counter(call[0] for call in calls)
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

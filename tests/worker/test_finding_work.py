@@ -1,0 +1,83 @@
+"""Which jobs a worker takes, and how it learns of them."""
+
+import pytest
+
+from tests.support.waiting import wait_for
+from tests.worker.helpers import PATIENCE, outcomes, wait_for_status, wait_for_total
+from transit_redis import App
+
+
+def test_queues_chosen_by_using_are_discovered(real_app, serve):
+    before = real_app.enqueue("echo", [1], queue="before")
+    serve()
+    assert before.result(PATIENCE) == [[1], {}]
+
+    assert real_app.enqueue("echo", [2], queue="after").result(PATIENCE) == [[2], {}]
+
+
+def test_named_queues_restrict_it(real_app, serve):
+    jobs = {queue: real_app.enqueue("echo", queue=queue) for queue in ("default", "a", "b", "c")}
+
+    assert serve("-q", "a", "-q", "b", "--burst", wait=False).wait() == 0
+
+    statuses = {queue: job.status() for queue, job in jobs.items()}
+    assert statuses == {"default": "queued", "a": "succeeded", "b": "succeeded", "c": "queued"}
+
+
+def test_a_busy_queue_does_not_starve_another(real_app, stage, serve):
+    serve()
+    # Each of these puts itself back at once, so the queue never runs dry.
+    flood = real_app.named("sync").using(retries=1_000_000, backoff=0)
+    flood.enqueue_many([("flood", "raise")] * 10)
+    stage.wait_for_start("flood", times=20)
+
+    assert real_app.enqueue("echo", [1], queue="quiet").result(PATIENCE) == [[1], {}]
+
+
+def test_a_task_that_it_lacks_waits_for_a_worker_that_has_it(real_app, serve):
+    old = serve(app="tests.apps.jobs:sync_only")
+    new_job = real_app.enqueue("echo", [1])
+
+    real_app.enqueue("sync", ["behind"]).result(PATIENCE)
+
+    assert new_job.status() == "waiting"
+    old.wait_for_log("'echo', a task that this worker lacks")
+    serve()
+    assert new_job.result(PATIENCE) == [[1], {}]
+    assert outcomes(new_job) == ["succeeded"]
+
+
+class TestWithoutThePoll:
+    @pytest.fixture
+    def idle_app(self, start_server, realm, serve):
+        """On a server of its own, which can say when the runner has gone to sleep."""
+        server = start_server()
+        serve(app="tests.apps.never_polls:app", url=server.url)
+        with App(server.url, realm) as app:
+
+            def when_idle():
+                wait_for(lambda: server.redis.info("clients")["blocked_clients"] == 1)
+                return app
+
+            yield when_idle
+
+    def test_an_idle_worker_is_woken(self, idle_app):
+        for options in ({}, {}, {"priority": 1}, {"priority": -1}, {"queue": "new"}, {}):
+            assert idle_app().enqueue("echo", [1], **options).result(PATIENCE) == [[1], {}]
+
+    def test_a_delayed_job_starts_when_it_is_due_and_no_sooner(self, idle_app, stage):
+        idle_app().enqueue("sync", ["much later"], delay=3600)
+        job = idle_app().enqueue("sync", ["job"], delay=0.7)
+
+        wait_for_status(job, "succeeded")
+
+        assert stage.starts("job")[0].time >= job.info().enqueued_at.timestamp() + 0.7
+
+    def test_a_retry_starts_after_its_backoff(self, idle_app, stage):
+        app = idle_app()
+        app.enqueue("sync", ["job", "raise"], retries=1, backoff=0.5)
+
+        wait_for_total(app, "failed", 1)
+
+        first, second = stage.starts("job")
+        assert second.time - first.time >= 0.5

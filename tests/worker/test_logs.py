@@ -1,0 +1,52 @@
+"""What a worker writes for people to read."""
+
+import re
+
+from tests.worker.helpers import quick_calls
+
+
+def log_of_burst(serve, *flags):
+    worker = serve("--burst", *flags, wait=False)
+    assert worker.wait() == 0
+    return worker.log
+
+
+def test_a_jobs_text_stays_text(real_app, serve):
+    forged = "2030-01-01 00:00:00 ERROR   worker[1] forged"
+    real_app.enqueue("sync", [f"\x1b[2J\r%s %(x)d {{0}} é\n{forged}", "raise"], retries=0)
+
+    log = log_of_burst(serve)
+
+    assert r"ValueError: \x1b[2J\r%s %(x)d {0} é" in log
+    assert "\x1b" not in log
+    assert f"\n    {forged}" in log
+    assert f"\n{forged}" not in log
+
+
+def test_a_failure_names_its_job_and_shows_the_handlers_traceback(real_app, serve):
+    job = real_app.enqueue("sync", ["the cause", "raise"], retries=1, backoff=0)
+
+    log = log_of_burst(serve)
+
+    assert f"sync {job.id} (attempt 1) will be retried in 0 s. ValueError: the cause" in log
+    assert f"sync {job.id} (attempt 2) failed. ValueError: the cause" in log
+    assert "raise ValueError(name)" in log
+    assert "executor.py" not in log
+
+
+def test_many_successes_are_counted_in_place_of_being_listed(real_app, serve):
+    real_app.named("sync").enqueue_many(quick_calls("quick", 500))
+
+    log = log_of_burst(serve)
+
+    listed = len(re.findall(r"sync \S+ succeeded in", log))
+    counted = sum(map(int, re.findall(r"(\d+) more jobs? succeeded", log)))
+    assert 0 < listed < counted
+    assert listed + counted == 500
+
+
+def test_the_log_level_quietens_it(real_app, serve):
+    job = real_app.enqueue("sync", ["quick"])
+
+    assert log_of_burst(serve, "--log-level", "warning") == ""
+    assert job.status() == "succeeded"

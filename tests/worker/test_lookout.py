@@ -1,0 +1,43 @@
+"""Surveys that overlap, as a burst's own does with the lookout's first."""
+
+import asyncio
+
+from transit_redis import App
+from transit_redis.store.exchange import Outlook
+from transit_redis.store.queues import Routes
+from transit_worker.config import Config
+from transit_worker.runner.lookout import Lookout
+
+
+class SlowDispatcher:
+    """Every survey takes a turn of the loop, and finds work only in the queue "found"."""
+
+    def __init__(self):
+        self.uplink = self
+        self.feeds, self.feed_ran_dry = {}, {}
+
+    async def persist(self, _survey, _partition, _known, queues):
+        await asyncio.sleep(0)
+        outlooks = [Outlook(0 if queue == "found" else None, []) for queue in queues]
+        return Routes("1", [("found", "task")]), outlooks
+
+    def read_outlook(self, _feed, outlook):
+        return outlook.wait == 0
+
+    def hint(self, feed):
+        feed.has_work = True
+
+
+def test_no_survey_ends_without_having_looked_at_a_new_queue():
+    app, dispatcher = App("memory://"), SlowDispatcher()
+    app.task(name="task")(lambda: None)
+    lookout = Lookout(app, Config("app"), dispatcher, 0)
+
+    async def sees_work():
+        await lookout.survey()
+        return any(feed.has_work for feed in dispatcher.feeds.values())
+
+    async def overlap():
+        return await asyncio.gather(sees_work(), sees_work())
+
+    assert asyncio.run(overlap()) == [True, True]
