@@ -95,7 +95,8 @@ def names_a_class(hint: Any, depth: int = 0) -> bool:
 def _family(cls: type) -> Iterator[type]:
     yield cls
     subclasses: list[type] = type.__subclasses__(cls)
-    for subclass in subclasses:
+    # Newest first: `slots=True` and a reload each leave an outdated class of the same name behind.
+    for subclass in reversed(subclasses):
         yield from _family(subclass)
 
 
@@ -113,6 +114,8 @@ def _class_for(value: Any, classes: list[Any]) -> Any:
 
 
 def _describes(cls: Any, value: Any) -> bool:
+    if cls is float:
+        return isinstance(value, int | float)
     try:
         return isinstance(value, dict if typing.is_typeddict(cls) else cls)
     except TypeError:
@@ -131,9 +134,9 @@ def revive(value: Any, hint: Any, *, strict: bool = False) -> Any:
             )
         if cls is None:
             return revive(value.data, Any)
-        return _build(cls, value.data, value.fields_set, strict)
+        return _build(cls, value.data, value.fields_set, options, strict)
     if cls is not None:
-        return _build(cls, value, None, strict)
+        return _build(cls, value, None, options, strict)
     fitting = [o for o in options if _describes(typing.get_origin(o) or o, value)]
     if isinstance(value, dict):
         return _revive_dict(value, fitting, strict)
@@ -175,19 +178,45 @@ def _revive_dict(value: dict[Any, Any], options: list[Any], strict: bool) -> dic
     }
 
 
-def _build(cls: Any, data: Any, fields_set: Any, strict: bool) -> Any:
+def _bound_field_hints(cls: Any, options: list[Any]) -> dict[str, Any]:
+    """With the type variables of a generic class filled in, if an option is such as `Box[int]`."""
+    alias = next((option for option in options if typing.get_origin(option) is cls), None)
+    if alias is None:
+        return field_hints(cls)
+    bound = dict(zip(getattr(cls, "__parameters__", ()), typing.get_args(alias), strict=False))
+
+    def bind(hint: Any) -> Any:
+        if isinstance(hint, typing.TypeVar):
+            return bound.get(hint, hint)
+        variables = getattr(hint, "__parameters__", ()) if typing.get_origin(hint) else ()
+        return hint[tuple(map(bind, variables))] if variables else hint
+
+    return {name: bind(hint) for name, hint in field_hints(cls).items()}
+
+
+def _types_in(value: Any) -> set[type]:
+    if isinstance(value, dict):
+        return {type(value)}.union(*map(_types_in, value.items()))
+    return {type(value)}.union(*map(_types_in, value if isinstance(value, _COLLECTIONS) else ()))
+
+
+def _build(cls: Any, data: Any, fields_set: Any, options: list[Any], strict: bool) -> Any:
     if issubclass(cls, Enum):
         return cls(data)
     if is_model(cls) and fields_set is None:
         return cls.model_validate(revive(data, Any))
     if not isinstance(data, Mapping):
         raise Invalid(f"a {cls.__name__} cannot be made from a {type(data).__name__}")
-    known = field_hints(cls)
+    known = _bound_field_hints(cls, options)
     fields = {name: revive(data[name], known.get(name, Any), strict=strict) for name in data}
     if is_model(cls):
         model = cls.model_validate(
             fields["root"] if cls.__pydantic_root_model__ else fields, by_alias=False, by_name=True
         )
+        # Validators have run once already. Only what they had to parse, such as a URL, is new.
+        for name in fields.keys() & vars(model).keys():
+            if _types_in(fields[name]) == _types_in(vars(model)[name]):
+                vars(model)[name] = fields[name]
         object.__setattr__(model, "__pydantic_fields_set__", set(fields_set))
         return model
     return build_dataclass(cls, fields)

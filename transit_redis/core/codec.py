@@ -157,7 +157,10 @@ class _Flattener:
             return [*head, self.flatten(value.value, depth + 1)]
         if dataclasses.is_dataclass(kind):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
-            return [*head, self._mapping(fields, depth + 1, ".{}")]
+            outer, self.in_model = self.in_model, False
+            data = self._mapping(fields, depth + 1, ".{}")
+            self.in_model = outer
+            return [*head, data]
         if is_model(kind):
             outer, self.in_model = self.in_model, True
             data = self._mapping(dict(iter(value)), depth + 1, ".{}")
