@@ -57,7 +57,7 @@ def catalog_line(task: str, lane: int, cost: int, slow: bool, once: bool) -> str
 
 def sources(lines: Iterable[str]) -> list[str]:
     """A queue's places in the order that they are served, with these parked and suspect lines."""
-    return ["high", *lines, "ready", "low"]
+    return ["high", *(line for line in lines if line not in ("high", "low")), "ready", "low"]
 
 
 class Demand(NamedTuple):

@@ -64,8 +64,16 @@ def inspect(
         raise _lost(job)
     header, admitted_at, _ = record.split(b"\n")
     return Stored(
-        Header.read(header), int(admitted_at), Pact.read(state), list(read_history(history)), now
+        _read_header(header), int(admitted_at), Pact.read(state), list(read_history(history)), now
     )
+
+
+def _read_header(text: bytes) -> Header:
+    """A job that failed because its header is damaged must still be able to say so."""
+    try:
+        return Header.read(text)
+    except (ValueError, TypeError):
+        return Header(text.partition(b"\t")[0].decode(errors="replace"), 0, "", "", {})
 
 
 def outcome(

@@ -16,7 +16,7 @@ from transit_redis.core.errors import TransitError
 from transit_redis.core.ids import Location
 from transit_redis.core.records import Header
 from transit_redis.store import exchange, queues, requests
-from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room
+from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.testing.clocks import clock
 
@@ -109,10 +109,21 @@ class _Drain:
         return True
 
     def _run(self, batch: Batch, local: bytes, record: bytes) -> Flow[None]:
-        text, admitted_at, payload = record.split(b"\n", 2)
-        header = Header.read(text)
+        try:
+            text, admitted_at, payload = record.split(b"\n", 2)
+            header = Header.read(text)
+        except (ValueError, TypeError) as damage:
+            yield from self._conclude(batch, local, *executor.unreadable(damage))
+            self.tally.failed += 1
+            return
         definition = self.app.find(header.task)
         assert definition is not None, "a claim takes only the tasks in the catalog"
+        if definition.is_async and self.loop and _in_coroutine():
+            yield from self._conclude(batch, local, exchange.HAND_BACK, b"")
+            raise TransitError(
+                f"drain cannot run the async task {header.task} from a coroutine. "
+                "Use `await adrain(app)`."
+            )
         attempt = Run(batch, local, Plan(definition, header), admitted_at, payload)
         attempt.started_at = monotonic()
         if attempt.plan.timeout:
@@ -121,9 +132,12 @@ class _Drain:
             error = yield _Execute(attempt, self.loop)
         finally:
             self.watchdog.forget(attempt)
-        order = Order(attempt.verdict, batch.pact.token, [local], [attempt.report])
-        yield from self._exchange(batch.location, [order], exchange.NOTHING)
+        yield from self._conclude(batch, local, attempt.verdict, attempt.report)
         self._count(attempt, error)
+
+    def _conclude(self, batch: Batch, local: bytes, verdict: Verdict, report: bytes) -> Flow[Reply]:
+        order = Order(verdict, batch.pact.token, [local], [report])
+        return self._exchange(batch.location, [order], exchange.NOTHING)
 
     def _count(self, attempt: Run, error: BaseException | None) -> None:
         tally = self.tally
@@ -171,6 +185,14 @@ async def adrain(
 ) -> Drained:
     """As `drain`. Async handlers run on the caller's loop, and sync ones in a thread."""
     return await arun(_Drain(app, _names(queues), fast_forward, limit).everything())
+
+
+def _in_coroutine() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _names(queues: Sequence[str] | None) -> Sequence[str] | None:
