@@ -159,7 +159,7 @@ class App:
         return definition if definition and definition.function else None
 
     def signature_of(self, task: str) -> Signature:
-        definition = self.definitions.get(task)
+        definition = self.definitions.get(task) or self._script_names.get(task)
         return definition.signature if definition else Signature(task)
 
     def enqueue(

@@ -24,6 +24,8 @@ def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
         retries = options.get("retries", DEFAULT_RETRIES)
         extras["backoff"] = retry.tabulate(extras["backoff"], retries)
     keep = options.get("keep")
+    if keep is None and "keep" in chosen:
+        extras["keep"] = None  # An empty field would leave it to the worker's task.
     fields = (
         task,
         str(options.get("priority") or ""),

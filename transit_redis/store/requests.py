@@ -159,6 +159,8 @@ def _windows(parts: Sequence[Mutation]) -> Iterator[list[Mutation]]:
             items >= _WINDOW_ITEMS
             or size >= _WINDOW_BYTES
             or part.location.partition != window[0].location.partition
+            # The rest of a batch waits until its first part has not been refused for its key.
+            or part.args.get("key", "").endswith(":1")
         ):
             yield window
             window, items, size = [], 0, 0

@@ -84,7 +84,8 @@ class Settings:
         except ValueError:
             raise _bad_url("its host, its port or the value of an option is not valid") from None
         options.pop("connection_class", None)
-        if "@" in parts.path + parts.fragment and self.scheme != "unix":
+        # Such an @ follows part of a password, which would be shown as a host or an option.
+        if "@" in parts.query + parts.fragment or ("@" in parts.path and self.scheme != "unix"):
             raise _bad_url("it has an @ after its host")
         if not options.get("path" if self.scheme == "unix" else "host"):
             raise _bad_url("it names no host or socket")
