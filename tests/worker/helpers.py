@@ -10,6 +10,9 @@ from tests.support.waiting import wait_for
 
 PATIENCE = 60
 
+NO_RESCUE = ("--lease", 3600)
+"""So long that a stranded job fails the test, where a short lease would bring it back."""
+
 LANES = {"main thread": ("sync", 1), "threads": ("sync", 4), "async": ("async", 1)}
 """The task and the --threads that put a handler in each place where one can run."""
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.worker.helpers import (
+    NO_RESCUE,
     PATIENCE,
     once_each,
     outcomes,
@@ -15,9 +16,6 @@ from tests.worker.helpers import (
 )
 
 both_ways = pytest.mark.parametrize("hang_up", [True, False], ids=["hang-up", "silence"])
-
-# So long that a stranded job fails the test, where a short lease would rescue it.
-NO_RESCUE = ("--lease", 3600)
 
 
 @pytest.fixture

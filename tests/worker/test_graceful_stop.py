@@ -32,7 +32,6 @@ def test_running_jobs_finish_and_no_new_one_starts(real_app, stage, serve, numbe
 
     (worker.signal_group if to_group else worker.signal)(number)
     worker.wait_for_log("Stopping")
-    let_leases_pass(0.3)
     late = [real_app.enqueue(task, ["late"]) for task in ("async", "sync")]
     stage.release("sync", "async")
 

@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from tests.support.waiting import wait_for
 from tests.worker.helpers import PATIENCE, let_leases_pass, outcomes
 
 
@@ -92,7 +91,7 @@ def test_a_result_too_big_for_the_ledger_is_stored_after_a_new_claim(real_app, s
     real_app.enqueue("async", ["probe"]).result(PATIENCE)
 
     worker.signal(signal.SIGTERM)
-    wait_for(lambda: "Stopping" in worker.log)
+    worker.wait_for_log("Stopping")
     stage.release("job")
 
     assert worker.wait() == 0

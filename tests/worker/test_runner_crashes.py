@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.waiting import wait_for
 from tests.worker.helpers import (
+    NO_RESCUE,
     PATIENCE,
     is_alive,
     once_each,
@@ -17,9 +18,6 @@ from tests.worker.helpers import (
     wait_for_status,
     wait_for_total,
 )
-
-# So long that only the supervisor's own release can start a job again.
-NO_RESCUE = ("--lease", 3600)
 
 
 def test_its_jobs_start_again_without_waiting_for_a_lease(real_app, stage, serve):

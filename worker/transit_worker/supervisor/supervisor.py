@@ -74,13 +74,13 @@ class Supervisor:
             self._tasks.start(self._wind_down())
 
     async def _wind_down(self) -> None:
-        log.info(
-            "Stopping. Running jobs have %g s to finish; signal again to hurry.", self._config.grace
-        )
         for child in self._children:
             child.channel.send("stop")
             if not child.auditor:
                 child.kill("before it had started")
+        log.info(
+            "Stopping. Running jobs have %g s to finish; signal again to hurry.", self._config.grace
+        )
         await wait(self._hurry, self._config.grace)
         for child in self._children:
             child.channel.send("interrupt", None)
