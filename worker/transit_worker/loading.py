@@ -2,12 +2,19 @@
 
 import functools
 import importlib
+import itertools
 import os
+import re
 import sys
 import traceback
 from collections.abc import Mapping
 
-from transit_redis import App, Invalid
+import transit_redis
+from transit_redis import App, Invalid, Task, TransitError
+
+_LIBRARY = os.path.join(os.path.dirname(transit_redis.__file__), "")
+# A traceback quotes the user's source, where a URL or a token may be written out.
+_SECRET = re.compile(r"""(?<=://)(?!user:password@)\S+(?=@)|(?<=password=|..token=['"])[^\s&'"]+""")
 
 
 def load_app(spec: str, settings: Mapping[str, str]) -> App:
@@ -40,10 +47,10 @@ def load_app(spec: str, settings: Mapping[str, str]) -> App:
         advice = f" Did you mean {module_name}:{apps[0]}?" if apps else ""
         raise Invalid(f"The module {module_name} has no {attribute!r}.{advice}") from None
     app: object = found
-    if callable(found):
+    if callable(found) and not isinstance(found, Task):
         try:
             app = found()
-        except Exception as error:
+        except BaseException as error:
             raise Invalid(f"Calling {spec} failed:\n{_users_traceback(error)}") from None
     if not isinstance(app, App):
         raise Invalid(f"{spec} gives a {type(app).__name__}, not a transit_redis.App.")
@@ -59,4 +66,8 @@ def _users_traceback(error: BaseException) -> str:
         for frame in summary.stack
         if frame.filename not in (__file__, importlib.__file__) and "<frozen" not in frame.filename
     ]
-    return "".join(summary.format()).rstrip()
+    if isinstance(error, TransitError):
+        summary.stack[:] = itertools.takewhile(
+            lambda frame: not frame.filename.startswith(_LIBRARY), list(summary.stack)
+        )
+    return _SECRET.sub("***", "".join(summary.format()).rstrip())

@@ -1,6 +1,7 @@
 """`transit enqueue`"""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -12,13 +13,19 @@ from transit_worker.cli.common import app_for, with_settings
 from transit_worker.logs import as_text
 
 
-def _not_json(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
+def _finite(text: str) -> float:
+    """Python would read NaN, and take a commit hash such as 12e3456 for infinity."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.40} is not a finite number")
+    return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def _value(text: str) -> Any:
     try:
-        return json.loads(text, parse_constant=_not_json)
+        return _decode(text)
     except (ValueError, RecursionError):
         return text
 
@@ -40,7 +47,7 @@ def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
         if not line.strip():
             continue
         try:
-            value = json.loads(line, parse_constant=_not_json)
+            value = _decode(line)
         except (ValueError, RecursionError) as error:
             reason = str(error)
             if isinstance(error, json.JSONDecodeError):
@@ -95,6 +102,8 @@ def enqueue(
         except (Invalid, TooLarge) as error:
             where = f"Line {number} of {file.name}: " if file else ""
             raise type(error)(f"{where}{error} Nothing was sent.") from None
+    if file and not payloads:
+        click.echo(f"{file.name} is empty. Nothing was sent.", err=True)
     jobs = target.enqueue_encoded(payloads)
     if not wait:
         click.echo("".join(f"{job.id}\n" for job in jobs), nl=False)
@@ -119,4 +128,6 @@ def _plain(value: Any) -> Any:
         return {key if isinstance(key, str) else str(key): _plain(value[key]) for key in value}
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item) for item in value]
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return value if value is None or isinstance(value, str | int) else str(value)
