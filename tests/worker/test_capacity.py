@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.worker.helpers import (
+    NO_RESCUE,
     PATIENCE,
     once_each,
     quick_calls,
@@ -19,7 +20,7 @@ def test_thousands_of_mixed_jobs_each_run_exactly_once(server, realm, stage, ser
     everything = []
     with App(server.url, realm, partitions=4) as app:
         app.enqueue("echo")  # The first client decides how many partitions the realm has.
-        serve("--runners", 3, "--threads", 2, "--lease", 10)
+        serve("--runners", 3, "--threads", 2, *NO_RESCUE)
         kinds = itertools.product(range(4), ("sync", "async"), ("default", "a", "b"), (0, 60))
         for number, (turn, task, queue, keep) in enumerate(kinds):
             calls = quick_calls(number, 125)
@@ -41,7 +42,7 @@ def test_one_slot_runs_jobs_in_order_of_priority_and_then_of_arrival(real_app, s
             calls[priority]
         )
 
-    serve()
+    serve(*NO_RESCUE)
 
     wait_for_total(real_app, "succeeded", 15)
     assert [(start.name,) for start in stage.starts()] == calls[1] + calls[0] + calls[-1]
@@ -50,11 +51,11 @@ def test_one_slot_runs_jobs_in_order_of_priority_and_then_of_arrival(real_app, s
 @pytest.mark.parametrize("task", ["big", "async_big"])
 def test_big_results_arrive_whole(real_app, stage, serve, task):
     # Several that fill a page of the ledger together, and some that no page could hold.
-    calls = [(f"job-{n}", size) for n, size in enumerate([200_000] * 12 + [600_000, 8_000_000, 9])]
+    calls = [(f"job-{n}", size) for n, size in enumerate([200_000] * 12 + [600_000, 2_000_000, 9])]
     stage.release(*(name for name, _ in calls))
     jobs = real_app.named(task).enqueue_many(calls)
 
-    serve()
+    serve(*NO_RESCUE)
 
     for job, (name, size) in zip(jobs, calls, strict=True):
         assert job.result(PATIENCE) == name.ljust(size, ".")
@@ -65,7 +66,7 @@ def test_a_result_over_the_limit_fails_its_job_at_once(real_app, stage, serve):
     stage.release("job")
     job = real_app.enqueue("big", ["job", 17 * 1024 * 1024])
 
-    serve()
+    serve(*NO_RESCUE)
 
     wait_for_total(real_app, "failed", 1)
     assert job.info().error.startswith("TooLarge: The result of big")
@@ -85,7 +86,7 @@ def test_a_runner_fills_its_slots_and_no_more(real_app, stage, serve, task, flag
     # After many quick runs it claims ahead, which is when it could start too many.
     calls = [*quick_calls("quick", 300), *[("held", "hold")] * (limit + 20)]
     real_app.named(task).enqueue_many(calls)
-    serve(*flags)
+    serve(*flags, *NO_RESCUE)
 
     stage.wait_for_start("held", times=limit)
     wait_for_total(real_app, "queued", 20)

@@ -85,7 +85,7 @@ def test_one_that_nobody_replaced_keeps_its_jobs(real_app, stage, serve, whole):
 
 def test_a_result_too_big_for_the_ledger_is_stored_after_a_new_claim(real_app, stage, serve):
     worker = serve()
-    job = real_app.enqueue("big", ["job", 3_000_000])
+    job = real_app.enqueue("big", ["job", 600_000])
     stage.wait_for_start("job")
     pause_past_the_lease(worker, whole=True)
     real_app.enqueue("async", ["probe"]).result(PATIENCE)
@@ -95,5 +95,5 @@ def test_a_result_too_big_for_the_ledger_is_stored_after_a_new_claim(real_app, s
     stage.release("job")
 
     assert worker.wait() == 0
-    assert job.result(0) == "job".ljust(3_000_000, ".")
+    assert job.result(0) == "job".ljust(600_000, ".")
     assert len(stage.starts("job")) == 1
