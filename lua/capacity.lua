@@ -1,8 +1,9 @@
 -- What the caller of a claim can take on.
 --   args.lanes    "<free> <ahead> <budget>" for each lane: its free slots; then how many more jobs,
 --                 and how many microseconds of them, it can start soon
---   args.catalog  "\n<task>\t<lane> <cost> <slow> <once>" for each task that it has met. Lane 0 is
---                 a task that it lacks. A line for the task "" with lane 1 accepts everything.
+--   args.catalog  "\n<task>\t<lane> <cost> <slow> <once> <inputs>" for each task that it has met.
+--                 Lane 0 is a task that it lacks. A line for the task "" with lane 1 accepts every
+--                 job. <inputs> is how many a visit to a process is to bring.
 local capacity = {}
 
 local lanes = {}
@@ -13,8 +14,12 @@ end
 local function find(task)
   local _, last = string.find(args.catalog, '\n' .. task .. '\t', 1, true)
   if last then
-    local lane, cost, slow, once = string.match(args.catalog, '^(%d) (%d+) (%d) (%d)', last + 1)
-    return { lane = lanes[tonumber(lane)], cost = tonumber(cost), slow = slow == '1', once = once }
+    local lane, cost, slow, once, inputs =
+      string.match(args.catalog, '^(%d) (%d+) (%d) (%d) (%d+)', last + 1)
+    return {
+      lane = lanes[tonumber(lane)], cost = tonumber(cost), slow = slow == '1', once = once,
+      inputs = tonumber(inputs),
+    }
   end
 end
 
@@ -22,8 +27,10 @@ local anything = find('')
 local entries = {}
 
 -- The caller's entry for a task: nil if it has not met it, and without a lane if it lacks it.
-function capacity.entry(task)
-  entries[task] = entries[task] or find(task) or (anything and anything.lane and anything)
+function capacity.entry(spec)
+  local task = spec.task
+  entries[task] = entries[task] or find(task)
+    or (anything and anything.lane and (spec.process and {} or anything))
   return entries[task]
 end
 

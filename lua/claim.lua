@@ -70,7 +70,7 @@ local function requeue(id, pact, spec)
 end
 
 local function reap(id, pact, spec)
-  moves.add(id, pact, release(pact, pact.state.retainer, 'lapsed', now, spec))
+  moves.add(id, pact, release.to_queue(pact, pact.state.retainer, 'lapsed', now, spec))
 end
 
 local function park(id, pact, spec)
@@ -81,29 +81,42 @@ end
 local room, blob_bytes, has_blobs
 local last_pact, last_once, last_held
 
-local function take(id, pact, record, once)
+local function take(id, pact, record, once, inputs)
   if pact ~= last_pact or once ~= last_once then
     last_pact, last_once = pact, once
     last_held = hold(pact, tonumber(args.lease), {
       attempts = pact.attempts + 1, once = once and 1 or 0, claimed_at = now, worker = args.worker,
     })
   end
-  if has_blobs then
-    local whole = holdings.with_payload(id, record)
+  if has_blobs or inputs then
+    local whole = holdings.with_payload(id, record, inputs)
     record, blob_bytes = whole, blob_bytes + #whole - #record
   end
   moves.add(id, pact, last_held)
   holdings.add(id, last_held, record)
-  room = blob_bytes < BLOB_BYTES_PER_CALL and room - 1 or 0
+  local is_full = blob_bytes >= BLOB_BYTES_PER_CALL or (inputs and require('visits').are_enough())
+  room = is_full and 0 or room - 1
+end
+
+-- Sets aside a process that is not to be run, and returns whether it did.
+local function excuse(id, pact)
+  local after, is_damaged = require('visits').excuse(id, pact)
+  if after then
+    moves.add(id, pact, after)
+    claim.missing = claim.missing + (is_damaged and 1 or 0)
+  end
+  return after
 end
 
 -- Moves one candidate out of its place, or returns false to leave it at the front.
 local function consider(id, pact, record)
   local spec = pacts.spec(record)
-  local entry = capacity.entry(spec.task)
+  local entry = capacity.entry(spec)
   local deadline = pacts.deadline(spec, record, pact)
   if not lifecycle.is_claimable(pact.state, now) then
     requeue(id, pact, spec) -- The clock has gone back since it fell due.
+  elseif spec.is_spoilt then
+    overrule.condemn(id, pact, spec)
   elseif deadline and deadline < now then
     overrule.expire(id, pact, spec)
   elseif not entry then
@@ -111,14 +124,14 @@ local function consider(id, pact, record)
     return false
   elseif not entry.lane then
     park(id, pact, spec)
-  else
+  elseif not (spec.process and excuse(id, pact)) then
     local once = (spec.once == '' and entry.once or spec.once) == '1'
     local urgent = deadline and deadline - now < DEADLINE_MARGIN
     if not capacity.take(entry, once or urgent or pact.crashes > 0) then
       claim.blocked = true
       return false
     end
-    take(id, pact, record, once)
+    take(id, pact, record, once, spec.process and entry.inputs)
   end
   return true
 end

@@ -15,8 +15,10 @@ function holdings.add(id, pact, record)
 end
 
 -- A large payload is stored apart, and its record ends where the payload would start.
-function holdings.with_payload(id, record)
-  if string.find(record, '^[^\n]*\n%d+\n$') then
+function holdings.with_payload(id, record, inputs)
+  if pacts.spec(record).process then
+    return require('visits').record(id, record, inputs)
+  elseif string.find(record, '^[^\n]*\n%d+\n$') then
     return record .. (redis.call('HGET', keys.blobs, id) or '')
   end
   return record
@@ -28,7 +30,7 @@ function holdings.recall(identity, ids_text, with_records)
     local pact = pacts.read(redis.call('HGET', keys.states, id))
     if pact.state.retainer == pact.generation .. '.' .. identity then
       local record = with_records and redis.call('HGET', keys.pacts, id)
-      holdings.add(id, pact, record and holdings.with_payload(id, record) or '')
+      holdings.add(id, pact, record and holdings.with_payload(id, record, 1) or '')
     end
   end
 end

@@ -43,9 +43,26 @@ local function store(ids, pact, reports)
   redis.call('HSET', keys.states, unpack(fields))
 end
 
+-- Sends each job's outcome to the process that awaits it, if one does.
+local function tell_followers(ids, pact, reports)
+  if redis.call('EXISTS', keys.followers) == 0 then
+    return
+  end
+  local outbox, followers = require('outbox'), redis.call('HMGET', keys.followers, unpack(ids))
+  for i = 1, #ids do
+    if followers[i] then
+      local job = ids[i] .. '.' .. args.partition .. '.' .. args.queue
+      local outcome = pact.status .. ' ' .. pact.cause .. '\n' .. reports[i]
+      outbox.add(followers[i], outbox.output('outcome', followers[i], '', job, ids[i], outcome))
+    end
+  end
+  redis.call('HDEL', keys.followers, unpack(ids))
+end
+
 local function finish(ids, pact, reports)
   redis.call('HINCRBY', keys.counters, pact.status, #ids)
   announce(ids)
+  tell_followers(ids, pact, reports)
   if pact.forget_at > 0 and pact.forget_at <= pact.ended_at then
     retention.forget(ids)
     return
@@ -63,8 +80,12 @@ function moves.flush()
   if count == 0 then
     return
   end
-  places.leave(ids, source)
-  if target.state.kind == 'settled' then
+  if source.place ~= 'leases' or target.place ~= 'leases' then
+    places.leave(ids, source)
+  end
+  if target.place == 'idle' then
+    require('processes').rest(ids, target)
+  elseif target.state.kind == 'settled' then
     finish(ids, target, reports)
   else
     store(ids, target)

@@ -24,14 +24,28 @@ function overrule.void_entry(id, pact)
   end
 end
 
-function overrule.cancel(id, pact, spec)
+-- Returns 'done', 'finished' if the job had already ended, or 'missing'.
+function overrule.cancel(id)
+  local record = redis.call('HGET', keys.pacts, id)
+  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  if not pacts.is_readable_job(record, pact, partition.now) then
+    return 'missing'
+  elseif pact.state.kind == 'settled' then
+    return 'finished'
+  end
   local interrupts_once = pact.state.kind == 'held' and pact.once == 1
-  finish(id, pact, spec, interrupts_once and 'lost' or 'cancelled', 'cancelled')
+  overrule.void_entry(id, pact)
+  finish(id, pact, pacts.spec(record), interrupts_once and 'lost' or 'cancelled', 'cancelled')
+  return 'done'
 end
 
 -- A job that had already failed is kept as failed, so that its error is not forgotten.
 function overrule.expire(id, pact, spec)
   finish(id, pact, spec, pact.failures + pact.crashes > 0 and 'failed' or 'cancelled', 'expired')
+end
+
+function overrule.condemn(id, pact, spec)
+  finish(id, pact, spec, 'failed', 'spoilt')
 end
 
 return overrule

@@ -16,11 +16,16 @@ function pacts.spec(record)
     local task, priority, start, expires, keep, once = string.match(header, SPEC)
     spec = {
       task = task or '', priority = tonumber(priority) or 0, start = start or '',
-      expires = expires or '', keep = tonumber(keep), once = once,
+      expires = expires or '', keep = tonumber(keep), once = once, is_spoilt = not task,
+      process = string.find(header, '^process:') ~= nil,
     }
     specs[header] = spec
   end
   return spec
+end
+
+function pacts.admitted_at(record)
+  return tonumber(string.match(record, '^[^\n]*\n(%d+)\n') or 0)
 end
 
 -- The latest instant at which a job may start, or nil.
@@ -29,7 +34,12 @@ function pacts.deadline(spec, record, pact)
     return nil
   end
   local relative = string.match(spec.expires, '^%+(%d+)')
-  return relative and relative + string.match(record, '\n(%d+)') or tonumber(spec.expires)
+  return relative and relative + pacts.admitted_at(record) or tonumber(spec.expires)
+end
+
+-- Whether a record and its pact are a job that can be read: there, and not past its keep.
+function pacts.is_readable_job(record, pact, now)
+  return record and not pacts.spec(record).process and (pact.forget_at == 0 or now < pact.forget_at)
 end
 
 -- A pact that nothing has happened to has no stored state.

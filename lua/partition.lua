@@ -18,6 +18,12 @@ function partition.after(millis)
   return partition.now + millis + ((millis > 0 and not injected) and 1 or 0)
 end
 
+-- From "+<milliseconds from now>" or "<instant>".
+function partition.instant(text)
+  local delay = string.match(text, '^%+(%d+)')
+  return delay and partition.after(tonumber(delay)) or tonumber(text)
+end
+
 function partition.refuse(reason, detail)
   return redis.error_reply('TRANSIT ' .. reason .. ' ' .. (detail or '-'))
 end

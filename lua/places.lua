@@ -5,6 +5,7 @@
 --   a line     a named range of one sorted set, by priority and then by ticket. 'high' and 'low'
 --              hold jobs with a priority, 'task:<name>' those parked for a worker that has the
 --              task, and 'suspect:<name>' those that must run alone.
+--   'idle'     nowhere: a process with nothing to do
 local lifecycle = require('lifecycle')
 local partition = require('partition')
 
@@ -37,6 +38,13 @@ end
 function places.wake(key)
   if redis.call('EXISTS', key) == 0 then
     redis.call('RPUSH', key, 1)
+  end
+end
+
+-- Routes tell workers which queues to serve.
+function places.add_route(queue, task)
+  if redis.call('SADD', keys.routes, queue .. '\t' .. task) == 1 then
+    places.wake(keys.new_route)
   end
 end
 

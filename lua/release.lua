@@ -11,6 +11,7 @@ local CRASHES_BEFORE_FAILURE = 3
 -- attempt that the handler itself ended, which clears the job of suspicion.
 local CAUSES = {
   unstarted = { first = true, unstarted = true },
+  yielded = { unstarted = true },
   released = {},
   retry = { survived = true },
   error = { survived = true, failures = 1 },
@@ -20,9 +21,24 @@ local CAUSES = {
   lapsed = { first = true, crashes = 1 },
 }
 
--- Returns the next version of the pact, or nil if it is refused. A job that must not run again is
--- settled instead.
-return function(pact, retainer, cause, reclaimable_at, spec)
+local release = {}
+
+local function attempt(pact, cause)
+  return pacts.change(pact, { cause = cause, ended_at = partition.now })
+end
+
+-- Each returns the next version of the pact, or nil if it is refused.
+
+-- For a process that has nothing to do, or with a `status` and a `cause`, one that cannot go on.
+function release.to_rest(pact, retainer, status, cause)
+  local deferred = lifecycle.on_release(pact.state, retainer, partition.now)
+  return deferred and pacts.change(pact, {
+    state = deferred, place = 'idle', status = status, archived = cause and attempt(pact, cause),
+  })
+end
+
+-- A job that must not run again is settled instead, and such a process is blocked.
+function release.to_queue(pact, retainer, cause, reclaimable_at, spec)
   local deferred = lifecycle.on_release(pact.state, retainer, reclaimable_at)
   if not deferred then
     return nil
@@ -33,6 +49,8 @@ return function(pact, retainer, cause, reclaimable_at, spec)
   local crashes = effect.survived and 0 or pact.crashes + charged
   if pact.once == 1 and not effect.unstarted then
     return settle(pact, retainer, 'lost', cause)
+  elseif crashes >= CRASHES_BEFORE_FAILURE and spec.process then
+    return release.to_rest(pact, retainer, 'blocked', cause)
   elseif crashes >= CRASHES_BEFORE_FAILURE then
     return settle(pacts.change(pact, { crashes = crashes }), retainer, 'failed', cause)
   end
@@ -41,7 +59,8 @@ return function(pact, retainer, cause, reclaimable_at, spec)
     state = deferred, place = place, ticket = ticket, first = effect.first, claimed_at = 0,
     worker = '', attempts = pact.attempts - (effect.unstarted and 1 or 0), crashes = crashes,
     failures = pact.failures + (effect.failures or 0),
-    archived = not effect.unstarted
-      and pacts.change(pact, { cause = cause, ended_at = partition.now }),
+    archived = not effect.unstarted and attempt(pact, cause),
   })
 end
+
+return release

@@ -13,7 +13,7 @@ return function(pact, retainer, status, cause, keep)
   if not settled then
     return nil
   end
-  local forget_at = partition.now + (keep or retention.DEFAULT_KEEP)
+  local forget_at = math.max(partition.now + (keep or retention.DEFAULT_KEEP), 1)
   return pacts.change(pact, {
     state = settled, place = '', ticket = '', status = status, cause = cause,
     ended_at = partition.now, capped = not keep,

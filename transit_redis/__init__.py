@@ -4,6 +4,11 @@ from transit_redis.api.app import App
 from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, TimedOut, current_job
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
+from transit_redis.api.processes.call import Call
+from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
+from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
+from transit_redis.api.processes.ref import Receipt, Ref
+from transit_redis.api.processes.turn import Pending, Turn
 from transit_redis.api.registry import Claim, Registry
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.core.errors import (
@@ -32,6 +37,7 @@ __all__ = [
     "App",
     "AsyncTask",
     "Attempt",
+    "Call",
     "Claim",
     "Conflict",
     "CurrentJob",
@@ -46,8 +52,15 @@ __all__ = [
     "JobInfo",
     "NotCurrentHolder",
     "NotFound",
+    "Outcome",
+    "OutcomeStatus",
     "PastHorizon",
+    "Pending",
+    "ProcessInfo",
+    "ProcessStatus",
     "QueueStats",
+    "Receipt",
+    "Ref",
     "Registry",
     "Reject",
     "Request",
@@ -58,6 +71,7 @@ __all__ = [
     "TimedOut",
     "TooLarge",
     "TransitError",
+    "Turn",
     "Unavailable",
     "Uncertain",
     "current_job",

@@ -5,6 +5,7 @@
 --   args.limit, args.reap, args.sources  see claim.run; a limit of 0 claims nothing
 --   args.cap                             how many jobs with the default keep the queue retains
 -- Returns {refused ids, holdings, outlook, a task the caller has not met, blocked, missing}.
+-- A refused commit is "<id>=<reason>".
 local claim = require('claim')
 local heartbeat = require('heartbeat')
 local holdings = require('holdings')
@@ -23,7 +24,7 @@ local POLL_INTERVAL = 2500
 
 local function release_at(pact, order, id, instant)
   local spec = pacts.spec(redis.call('HGET', keys.pacts, id) or '')
-  return release(pact, order.retainer, order.cause, instant, spec)
+  return release.to_queue(pact, order.retainer, order.cause, instant, spec)
 end
 
 local VERBS = {
@@ -38,6 +39,9 @@ local VERBS = {
   end,
   release_after = function(pact, order, id)
     return release_at(pact, order, id, partition.after(order.number))
+  end,
+  blocked = function(pact, order)
+    return release.to_rest(pact, order.retainer, 'blocked', order.cause)
   end,
 }
 for _, status in ipairs({ 'succeeded', 'failed', 'lost' }) do
@@ -70,15 +74,34 @@ local function carry_out(order, first, count, reported)
   retained = retained + (after and after.capped and count or 0)
 end
 
+-- A commit may send to a process that is next in the order, so each is written before the next.
+local function commit_each(order, first, count)
+  local commit = require('commit')
+  for i = first, first + count - 1 do
+    local id = ARGV[i]
+    local pact = pacts.read(redis.call('HGET', keys.states, id))
+    local after, report = commit(id, pact, order.retainer, ARGV[i + count])
+    if after then
+      moves.add(id, pact, after, report)
+      moves.flush()
+    else
+      refused[#refused + 1] = id .. '=' .. report
+    end
+  end
+end
+
+-- Returns how many ids there were.
 local function carry_out_orders()
-  local position = args.rest
+  local position, total = args.rest, 0
   while position <= #ARGV do
     local verb, cause, retainer, number, count, reported =
       string.match(ARGV[position], '^(%S+) (%S*) (%S+) (%S+) (%d+) (%d)$')
     local order = { verb = verb, cause = cause, retainer = retainer, number = tonumber(number) }
-    carry_out(order, position + 1, tonumber(count), reported == '1')
-    position = position + 1 + count * (1 + reported)
+    local apply = verb == 'commit' and commit_each or carry_out
+    apply(order, position + 1, tonumber(count), reported == '1')
+    position, total = position + 1 + count * (1 + reported), total + count
   end
+  return total
 end
 
 -- Passes the wake-up on if there is work that this caller is leaving, now or soon.
@@ -98,13 +121,15 @@ if refusal then
   return refusal
 end
 
-local refused_text
+local refused_text, is_void
 if first_reply then
   local claimed_text
   refused_text, claimed_text = string.match(first_reply, '^(.*)|(.*)$')
   holdings.recall(request.identity, claimed_text, true)
 else
-  carry_out_orders()
+  local total = carry_out_orders()
+  -- Nothing has changed, and nothing will be written.
+  is_void = total > 0 and #refused == total and args.limit == '0'
   if args.limit ~= '0' then
     claim.run(args.sources, tonumber(args.limit), args.reap)
   end
@@ -112,11 +137,15 @@ else
     retention.sweep(math.min(partition.now, partition.clock), tonumber(args.cap), retained + 50)
   end
   refused_text = table.concat(refused, ' ')
-  request.remember(refused_text .. '|' .. table.concat(holdings.ids, ' '))
+  if not is_void then
+    request.remember(refused_text .. '|' .. table.concat(holdings.ids, ' '))
+  end
 end
 
 local future = outlook.read()
-wake_another(future[1], future[2])
+if not is_void then
+  wake_another(future[1], future[2])
+end
 return {
   refused_text, holdings.batches, future, claim.unmet_task, claim.blocked and 1 or 0, claim.missing,
 }

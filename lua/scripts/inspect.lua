@@ -2,8 +2,10 @@
 -- Reads one job, first ending it if its deadline has passed.
 --   args.watcher  a client to tell when the job finishes, or empty
 --   args.detail   1 to include the history
--- Returns {now, epoch, past epochs, damaged}, then {record without payload, state, history} if the
--- job is there. `damaged` says that data which must exist is gone.
+--   args.since    "<epoch> <admission>" from the job's receipt, or empty
+-- Returns {now, whether it has been lost}, and then its header, when it was admitted, its
+-- state and its history, if it is there.
+local history = require('history')
 local overrule = require('overrule')
 local pacts = require('pacts')
 local partition = require('partition')
@@ -18,11 +20,6 @@ if refusal then
 end
 
 local id = args.id
-
-local function records_are_missing()
-  local counts = redis.call('HMGET', keys.counters, 'admitted', 'forgotten')
-  return redis.call('HLEN', keys.pacts) < (counts[1] or 0) - (counts[2] or 0)
-end
 
 -- A long ready list is not searched: a job that is not in it is noticed once the list is short.
 local function is_in_its_place(pact)
@@ -47,7 +44,7 @@ end
 local function read()
   local record, text = redis.call('HGET', keys.pacts, id), redis.call('HGET', keys.states, id)
   local pact = pacts.read(text)
-  if pact.forget_at == 0 or partition.now < pact.forget_at then
+  if pacts.is_readable_job(record, pact, partition.now) then
     return record, text, pact
   end
 end
@@ -63,20 +60,19 @@ if record and pact.state.kind ~= 'held' and pact.state.kind ~= 'settled' then
   end
 end
 
-local reply = { partition.now, partition.epoch, redis.call('HGET', keys.meta, 'past_epochs'), 0 }
 if not record then
-  reply[4] = records_are_missing() and 1 or 0
-  return reply
+  local admission = tonumber(string.match(args.since, '%d+$') or '')
+  local is_lost = not history.includes(args.since)
+    or history.may_have_evicted(admission, history.missing_pacts())
+  return { partition.now, is_lost and 1 or 0 }
 end
 
-if pact.state.kind ~= 'settled' then
-  reply[4] = is_in_its_place(pact) and 0 or 1
-  if args.watcher ~= '' then
-    watch()
-  end
+local unfinished = pact.state.kind ~= 'settled'
+if unfinished and args.watcher ~= '' then
+  watch()
 end
-reply[5] = {
-  string.match(record, '^[^\n]*\n%d+\n'), text or '',
+return {
+  partition.now, unfinished and not is_in_its_place(pact) and 1 or 0,
+  string.match(record, '^[^\n]*'), pacts.admitted_at(record), text or '',
   args.detail == '1' and redis.call('HGET', keys.history, id) or '',
 }
-return reply

@@ -4,12 +4,22 @@
 --   args.server      identifies the server's run, or is empty if the client may not ask
 --   args.nonce       random: the id of a new installation or epoch
 --   args.partitions  the size of the realm, if this creates it
--- Returns {installation, partitions, Redis's clock}.
+--   args.create      1 if it may be created
+--   args.since       "<epoch> <admission>" of the last that the caller knows of it; "existed" if it
+--                    knows only that it existed; or empty
+--   args.complete    1 to note that all of the realm's partitions have been created
+-- Returns {installation, partitions, Redis's clock, its moment, whether `since` has been lost,
+-- whether the realm is complete, when an unacknowledged loss was noticed}.
+local history = require('history')
 local partition = require('partition')
 
 local EPOCHS_KEPT = 100
 
-if redis.call('HEXISTS', keys.meta, 'format') == 0 then
+local is_new = redis.call('HEXISTS', keys.meta, 'format') == 0
+if is_new then
+  if args.create == '0' then
+    return partition.refuse('absent', args.since == '' and 'never' or 'since')
+  end
   redis.call('HSET', keys.meta, 'format', partition.FORMAT, 'partitions', args.partitions,
     'installation', args.nonce, 'epoch', args.nonce, 'server', args.server, 'admissions', 0,
     'past_epochs', '')
@@ -28,6 +38,17 @@ if args.server ~= '' and args.server ~= meta[1] then
   end
   redis.call('HSET', keys.meta, 'server', args.server, 'epoch', args.nonce,
     'past_epochs', table.concat(past, ' ', 1, math.min(#past, EPOCHS_KEPT)))
+  partition.epoch = args.nonce
+end
+if args.complete == '1' then
+  redis.call('HSET', keys.meta, 'complete', 1)
 end
 
-return { partition.installation, tonumber(meta[4]), partition.clock }
+local is_lost = (is_new and args.since == 'existed') or not history.includes(args.since)
+if is_lost and is_new then
+  history.record_loss()
+end
+return {
+  partition.installation, tonumber(meta[4]), partition.clock, history.moment(), is_lost and 1 or 0,
+  unpack(redis.call('HMGET', keys.meta, 'complete', 'lost_at')),
+}

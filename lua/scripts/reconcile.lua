@@ -1,4 +1,4 @@
--- flags: no-writes
+-- flags: allow-oom
 -- Returns the first reply to a request, or nil if it has not been carried out.
 local request = require('request')
 

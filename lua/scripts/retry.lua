@@ -16,7 +16,7 @@ end
 local record = redis.call('HGET', keys.pacts, args.id)
 local text = redis.call('HGET', keys.states, args.id)
 local pact = pacts.read(text)
-if not record or (pact.forget_at > 0 and pact.forget_at <= partition.now) then
+if not pacts.is_readable_job(record, pact, partition.now) then
   return request.remember('missing')
 elseif pact.state.kind ~= 'settled' then
   return request.remember('unfinished')

@@ -21,7 +21,7 @@ local function note_age(id, place)
   local record = redis.call('HGET', keys.pacts, id)
   local pact = pacts.read(redis.call('HGET', keys.states, id))
   if record and pact.place == place then
-    local since = pact.state.reclaimable_at or tonumber(string.match(record, '\n(%d+)'))
+    local since = pact.state.reclaimable_at or pacts.admitted_at(record)
     oldest = math.min(oldest, since)
     return true
   end

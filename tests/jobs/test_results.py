@@ -10,7 +10,7 @@ import pytest
 from tests.jobs.tasks import failing, recorder
 from tests.support.waiting import wait_for
 from transit_redis import App, JobFailed, NotFound, Status
-from transit_redis.store import jobs as stored_jobs
+from transit_redis.store import waiting
 from transit_redis.store.flow import Wait
 from transit_redis.testing import adrain, drain
 
@@ -24,8 +24,8 @@ def sleepers(monkeypatch):
         signals.append(signal)
         return Wait(signal, seconds)
 
-    monkeypatch.setattr(stored_jobs, "_POLL_SECONDS", 3600)
-    monkeypatch.setattr(stored_jobs, "Wait", wait)
+    monkeypatch.setattr(waiting, "_POLL_SECONDS", 3600)
+    monkeypatch.setattr(waiting, "Wait", wait)
     return lambda: sum(not signal.done() for signal in signals)
 
 

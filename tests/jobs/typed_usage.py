@@ -39,7 +39,7 @@ async def accepted() -> None:
     assert_type(await (await resize.aenqueue("a")).aresult(), str)
     assert_type(resize.enqueue_many([("a",)]), list[Job[str]])
     assert_type(resize.using(delay=1).using(queue="bulk").enqueue("a"), Job[str])
-    assert_type(resize.prepare("a"), Request)
+    assert_type(resize.prepare("a"), Request[Job[str]])
     assert_type(await fetch("a"), bytes)
     assert_type(await fetch.using(delay=1)("a"), bytes)
     assert_type(await fetch.using(delay=1).aenqueue("a", limit=2), Job[bytes])

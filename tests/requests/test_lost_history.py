@@ -33,7 +33,7 @@ def test_after_a_total_loss_handles_raise_and_bare_ids_are_not_found(
             call(method)
     with pytest.raises(NotFound):
         call(own_app.job(job.id).status)
-    assert [each.levelname for each in caplog.records if "lost its data" in each.message] == [
+    assert [each.levelname for each in caplog.records if "has lost data" in each.message] == [
         "ERROR"
     ]
 
@@ -50,7 +50,7 @@ def test_new_jobs_run_after_a_flush_and_old_handles_still_raise(own_app, own_ser
 
 
 def test_a_waiter_learns_of_a_flush(own_app, own_server, monkeypatch):
-    monkeypatch.setattr("transit_redis.store.jobs._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("transit_redis.store.waiting._POLL_SECONDS", 0.02)
     job = own_app.enqueue("task")
     with ThreadPoolExecutor(1) as pool:
         waiter = pool.submit(job.result, 30)

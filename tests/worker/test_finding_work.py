@@ -41,7 +41,7 @@ def test_a_task_that_it_lacks_waits_for_a_worker_that_has_it(real_app, serve):
     real_app.enqueue("sync", ["behind"]).result(PATIENCE)
 
     assert new_job.status() == "waiting"
-    old.wait_for_log("'echo', a task that this worker lacks")
+    old.wait_for_log("the task 'echo', which this worker lacks")
     serve()
     assert new_job.result(PATIENCE) == [[1], {}]
     assert outcomes(new_job) == ["succeeded"]
@@ -56,7 +56,8 @@ class TestWithoutThePoll:
         with App(server.url, realm) as app:
 
             def when_idle():
-                wait_for(lambda: server.redis.info("clients")["blocked_clients"] == 1)
+                # The runner, and the supervisor's courier.
+                wait_for(lambda: server.redis.info("clients")["blocked_clients"] == 2)
                 return app
 
             yield when_idle

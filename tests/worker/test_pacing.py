@@ -27,7 +27,9 @@ def after_running(pacer, count, seconds_each):
 
 def entry(pacer, task):
     lines = dict(line.split("\t") for line in pacer.catalog().split("\n")[1:])
-    return dict(zip(("lane", "cost", "slow", "once"), map(int, lines[task].split()), strict=True))
+    return dict(
+        zip(("lane", "cost", "slow", "once"), map(int, lines[task].split()[:4]), strict=True)
+    )
 
 
 def test_a_task_that_has_never_run_comes_one_to_a_free_slot(pacer):
@@ -82,7 +84,7 @@ def test_one_slow_run_is_believed_at_once(pacer):
 
 
 def test_a_speed_up_is_believed_by_halves():
-    pace = Pace(SYNC, False, cost=0.08, ran=2, spent=0.0)
+    pace = Pace(SYNC, False, None, cost=0.08, ran=2, spent=0.0)
 
     pace.learn()
 

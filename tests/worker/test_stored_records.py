@@ -76,4 +76,4 @@ def test_a_record_that_is_gone_is_reported_and_blocks_nothing(real_app, server, 
     worker = serve()
 
     behind.result(PATIENCE)
-    worker.wait_for_log("Redis has lost the data of 1 job")
+    worker.wait_for_log("Redis has lost the data of a job")

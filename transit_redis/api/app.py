@@ -1,34 +1,42 @@
-"""An application: its tasks, and the realm that their jobs live in."""
+"""An application: its tasks and process classes, and the realm that their work lives in."""
 
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
 
-from transit_redis.api import naming
-from transit_redis.api.job import Job, handles
+from transit_redis.api import naming, submission
+from transit_redis.api.job import Job
+from transit_redis.api.processes import directory
+from transit_redis.api.processes.call import Call
+from transit_redis.api.processes.info import ProcessInfo
+from transit_redis.api.processes.kind import Kind, ProcessOptions
+from transit_redis.api.processes.ref import Ref
 from transit_redis.api.registry import Registry
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
 from transit_redis.core import options as job_options
-from transit_redis.core.errors import Invalid
-from transit_redis.core.ids import PactId, checked_name
+from transit_redis.core.errors import Invalid, NotFound
+from transit_redis.core.ids import PactId, checked_task_name, is_pid
+from transit_redis.core.mail import Need
 from transit_redis.core.options import Options
 from transit_redis.core.signatures import Signature
 from transit_redis.core.units import Duration
-from transit_redis.store import admission, queues, requests
+from transit_redis.store import queues
 from transit_redis.store.client import Client
-from transit_redis.store.flow import Flow, arun, run
+from transit_redis.store.flow import arun, run
 from transit_redis.store.queues import QueueStats
-from transit_redis.store.requests import Mutation, Request
+from transit_redis.store.requests import Request
 from transit_redis.store.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
+S = TypeVar("S")
 
 
 class Tuning(TypedDict, total=False):
     partitions: int | None
     deadline: Duration | None
     retry_horizon: Duration | None
+    create: bool | None
 
 
 class TaskDecorator(Protocol):
@@ -53,6 +61,8 @@ class App:
     ) -> None:
         self.definitions: dict[str, Definition] = {}
         self._script_names: dict[str, Definition] = {}
+        self.kinds: dict[str, Kind] = {}
+        self._kinds_by_class: dict[type, Kind] = {}
         self._given: dict[str, Any] = {}
         self._client: Client | None = None
         self._lock = threading.Lock()
@@ -132,10 +142,12 @@ class App:
         def decorate(function: Callable[..., Any]) -> Task[..., Any]:
             if not callable(function):
                 raise Invalid(f"A task is a function, not {function!r}. Give options by keyword.")
-            task_name = checked_name(
+            task_name = checked_task_name(
                 "name", naming.default_name(function) if name is None else name
             )
-            definition = Definition(task_name, Signature(task_name, function), declared)
+            definition = Definition(
+                task_name, Signature(task_name, function, refs=self.reference), declared
+            )
             if has_body:
                 definition.implement(function)
             self._register(definition, function, by_default_name=name is None)
@@ -154,13 +166,16 @@ class App:
             self._script_names[script_name] = _AMBIGUOUS if clash else definition
 
     def find(self, task: str) -> Definition | None:
-        """The task of that name, if this app has its code."""
+        """The task of that name, if this app has its code; or the process that it stands for."""
+        if need := Need.read(task):
+            kind = self.kinds.get(need.kind)
+            return kind.definition if kind and kind.meets(need) else None
         definition = self.definitions.get(task) or self._script_names.get(task)
         return definition if definition and definition.function else None
 
     def signature_of(self, task: str) -> Signature:
         definition = self.definitions.get(task) or self._script_names.get(task)
-        return definition.signature if definition else Signature(task)
+        return definition.signature if definition else Signature(task, refs=self.reference)
 
     def enqueue(
         self,
@@ -183,7 +198,7 @@ class App:
 
     def named(self, task: str, args: object = (), kwargs: object = None) -> Task[..., Any]:
         """A task by its name: this app's own if it has one, or else one that takes anything."""
-        checked_name("A task's name", task)
+        checked_task_name("A task's name", task)
         if not isinstance(args, list | tuple):
             raise Invalid(f"args must be a list or a tuple, not {args!r:.80}.")
         if kwargs is not None and not (
@@ -196,48 +211,116 @@ class App:
         """A handle on the job with this id. It does no I/O."""
         return Job(self, str(PactId.parse(job_id)))
 
-    def submit(self, request: Request | bytes) -> Job[Any]:
-        """Sends a frozen request. A repeat does nothing, and returns the same job."""
-        return run(self._submit([request]))[0]
+    def submit(self, request: Request[R] | bytes) -> R:
+        """Sends a frozen request. A repeat does nothing, and returns the same job or receipt."""
+        return cast(R, run(submission.submit(self, [request]))[0])
 
-    async def asubmit(self, request: Request | bytes) -> Job[Any]:
-        return (await arun(self._submit([request])))[0]
+    async def asubmit(self, request: Request[R] | bytes) -> R:
+        return cast(R, (await arun(submission.submit(self, [request])))[0])
 
-    def submit_many(self, requests: Iterable[Request | bytes]) -> list[Job[Any]]:
-        """Sends frozen requests in batches, and returns all of their jobs in order."""
-        return run(self._submit(requests))
+    def submit_many(self, requests: Iterable[Request[R] | bytes]) -> list[R]:
+        """Sends frozen requests in batches, and returns all that they admitted, in order."""
+        return run(submission.submit(self, requests))
 
-    async def asubmit_many(self, requests: Iterable[Request | bytes]) -> list[Job[Any]]:
-        return await arun(self._submit(requests))
+    async def asubmit_many(self, requests: Iterable[Request[R] | bytes]) -> list[R]:
+        return await arun(submission.submit(self, requests))
 
-    def reconcile(self, request: Request | bytes) -> Job[Any] | None:
-        """The request's job, or None if it has not been admitted yet."""
-        return run(self._reconcile(request))
+    def reconcile(self, request: Request[R] | bytes) -> R | None:
+        """What `submit` returned, or None if the request has not been admitted yet."""
+        return cast(R | None, run(submission.reconcile(self, request)))
 
-    async def areconcile(self, request: Request | bytes) -> Job[Any] | None:
-        return await arun(self._reconcile(request))
+    async def areconcile(self, request: Request[R] | bytes) -> R | None:
+        return cast(R | None, await arun(submission.reconcile(self, request)))
 
-    def _submit(self, frozen: Iterable[Request | bytes]) -> Flow[list[Job[Any]]]:
-        parts: list[Mutation] = []
-        for request in frozen:
-            parts += yield from requests.parts_for(self.client, request)
-        _refuse_registry_requests(parts)
-        return self._jobs_of(parts, (yield from requests.send(self.client, parts)))
+    @overload
+    def process(self, cls: type[S], /, **options: Unpack[ProcessOptions]) -> type[S]: ...
+    @overload
+    def process(self, /, **options: Unpack[ProcessOptions]) -> Callable[[type[S]], type[S]]: ...
+    def process(self, cls: Any = None, /, **options: Any) -> Any:
+        """Makes a process class of a dataclass. Its fields are the committed state."""
 
-    def _reconcile(self, request: Request | bytes) -> Flow[Job[Any] | None]:
-        parts = yield from requests.parts_for(self.client, request)
-        _refuse_registry_requests(parts)
-        replies = yield from requests.reconcile(self.client, parts)
-        return None if None in replies else self._jobs_of(parts, replies)[0]
+        def decorate(cls: type) -> type:
+            kind = Kind(self, cls, options)
+            earlier = self.kinds.get(kind.name)
+            if earlier and naming.origin(earlier.cls) != naming.origin(cls):
+                raise Invalid(f"Two processes are named {kind.name}. Give one another name=.")
+            if earlier:
+                del self.definitions[earlier.definition.name]
+            self.kinds[kind.name] = self._kinds_by_class[cls] = kind
+            self.definitions[kind.definition.name] = kind.definition
+            return cls
 
-    def _jobs_of(self, parts: Sequence[Mutation], replies: list[Any]) -> list[Job[Any]]:
-        jobs: list[Job[Any]] = []
-        for part, reply in zip(parts, replies, strict=True):
-            if part.script == "enqueue":
-                jobs += handles(self, [admission.read_receipt(part, reply)])
-            else:
-                jobs.append(Job(self, str(PactId(part.args["id"], part.location))))
-        return jobs
+        return decorate if cls is None else decorate(cls)
+
+    def kind_of(self, cls: type) -> Kind:
+        if not isinstance(cls, type) or cls not in self._kinds_by_class:
+            raise Invalid(f"{cls!r:.80} is not a process of this app. Put @app.process on it.")
+        return self._kinds_by_class[cls]
+
+    def kind_with(self, method: object) -> Kind | None:
+        """The one process class that has this function as a method."""
+        kinds = [
+            k for k in self.kinds.values() if any(m.function is method for m in k.methods.values())
+        ]
+        return kinds[0] if len(kinds) == 1 else None
+
+    def reference(self, pid: str, kind: str) -> Ref[Any]:
+        """A reference by the name of the process's class, for an app that lacks the class."""
+        return Ref(self, pid, kind)
+
+    def spawn(
+        self,
+        state: S,
+        *,
+        name: str | None = None,
+        exist_ok: bool = False,
+        lifetime: Duration | None = None,
+        settle_within: Duration | None = None,
+    ) -> Ref[S]:
+        """Creates a process with this state. With `exist_ok`, a name in use gives its process."""
+        return run(directory.spawn(self, state, name, exist_ok, lifetime, settle_within))
+
+    async def aspawn(
+        self,
+        state: S,
+        *,
+        name: str | None = None,
+        exist_ok: bool = False,
+        lifetime: Duration | None = None,
+        settle_within: Duration | None = None,
+    ) -> Ref[S]:
+        return await arun(directory.spawn(self, state, name, exist_ok, lifetime, settle_within))
+
+    def ref(self, cls: type[S], pid: str) -> Ref[S]:
+        """A reference to the process with this pid. It does no I/O."""
+        if not (isinstance(pid, str) and is_pid(pid)):
+            raise NotFound(f"{pid!r:.80} is not a pid. Pass all of ref.pid, or look a name up.")
+        return Ref(self, pid, self.kind_of(cls).name)
+
+    def lookup(self, cls: type[S], name: str) -> Ref[S]:
+        """The process that has this name now. Rebinding the name does not move the reference."""
+        return run(directory.lookup(self, cls, name))
+
+    async def alookup(self, cls: type[S], name: str) -> Ref[S]:
+        return await arun(directory.lookup(self, cls, name))
+
+    def bind(self, name: str, process: Ref[Any] | None) -> None:
+        """Gives the name to this process, whoever had it. None frees the name."""
+        run(directory.bind(self, name, process))
+
+    async def abind(self, name: str, process: Ref[Any] | None) -> None:
+        await arun(directory.bind(self, name, process))
+
+    def call(self, call_id: str) -> Call[Any]:
+        """A handle on the call with this id. It does no I/O."""
+        return Call(self, call_id)
+
+    def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
+        """Summaries: of the blocked and damaged ones first, and then of any."""
+        return run(directory.listing(self, blocked, limit))
+
+    async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
+        return await arun(directory.listing(self, blocked, limit))
 
     def queues(self) -> list[QueueStats]:
         """How many jobs each queue has in each state."""
@@ -252,8 +335,3 @@ class App:
 
 
 _AMBIGUOUS = Definition("", Signature(""), {})
-
-
-def _refuse_registry_requests(parts: Sequence[Mutation]) -> None:
-    if any(part.script == "exchange" for part in parts):
-        raise Invalid("This request was made by a registry. Pass it to registry.resend.")

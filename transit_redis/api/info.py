@@ -68,6 +68,7 @@ class JobInfo:
 _CAUSES = {
     "cancelled": "It was cancelled.",
     "expired": "Its deadline passed before it could start.",
+    "spoilt": "Its record cannot be decoded. Something other than Transit wrote it.",
     "lapsed": "Its worker died, or lost contact with Redis.",
     "interrupted": "Its worker was stopped.",
 }
@@ -90,7 +91,7 @@ def _error(pact: Pact, failure: Failure | None) -> str | None:
     return ": ".join(filter(None, (failure.type, failure.message)))
 
 
-def _attempt(pact: Pact) -> Attempt:
+def attempt_of(pact: Pact) -> Attempt:
     started_at: float = pact.claimed_at
     finished_at: float = pact.ended_at
     if pact.report:
@@ -117,7 +118,7 @@ def last_failure(stored: Stored) -> Failure | None:
 
 def describe(job: PactId, stored: Stored) -> JobInfo:
     header, pact, status = stored.header, stored.pact, status_of(stored)
-    attempts = [_attempt(each) for each in [*stored.history, pact] if each.worker]
+    attempts = [attempt_of(each) for each in [*stored.history, pact] if each.worker]
     this_run = [attempt for attempt in attempts if attempt.run == pact.run]
     last = this_run[-1] if this_run else None
     error = last.error if last else None

@@ -35,6 +35,8 @@ def default_name(definition: Any) -> str:
 
 
 def origin(definition: Any) -> object:
-    """Equal for two runs of one `def` statement."""
+    """Equal for two runs of one `def` or `class` statement."""
+    if isinstance(definition, type):
+        return name_as_script(definition), definition.__qualname__
     code = getattr(inspect.unwrap(definition), "__code__", None)
     return (Path(code.co_filename).absolute(), code.co_qualname) if code else definition

@@ -5,14 +5,14 @@ import os
 import socket
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from transit_redis.core import codec, records, units
 from transit_redis.core.errors import Invalid, NotCurrentHolder, NotFound, TooLarge
-from transit_redis.core.ids import Location, PactId, Retainer, checked_name
+from transit_redis.core.ids import PROCESS_PREFIX, Location, PactId, Retainer, checked_name
 from transit_redis.lifecycle import MAX_INSTANT
 from transit_redis.store import admission, exchange, requests
-from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
+from transit_redis.store.exchange import Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.store.requests import Request
 
@@ -88,11 +88,11 @@ class Registry:
     async def abreach(self, retainer: str) -> None:
         await arun(self._order(retainer, _BREACHED))
 
-    def resend(self, request: Request | bytes) -> Claim | None:
+    def resend(self, request: Request[Any] | bytes) -> Claim | None:
         """Completes a call that raised `Uncertain`. Returns its claim, if it made one."""
         return run(self._resend(request))
 
-    async def aresend(self, request: Request | bytes) -> Claim | None:
+    async def aresend(self, request: Request[Any] | bytes) -> Claim | None:
         return await arun(self._resend(request))
 
     def _offer(self, queue: str, payload: bytes) -> Flow[str]:
@@ -142,9 +142,12 @@ class Registry:
             )
             reply = yield from self._exchange(location, [], demand, now)
             wait, waiting = reply.outlook
-            if reply.holdings or not (wait == 0 or waiting):
+            # Processes are left to workers.
+            lines = [
+                line for line in waiting if not line.partition(":")[2].startswith(PROCESS_PREFIX)
+            ]
+            if reply.holdings or not (wait == 0 or lines):
                 return _claim_in(reply, location)
-            lines = [line for line in waiting if line.startswith((PARKED, SUSPECT))]
 
     def _order(self, retainer: str, verdict: Verdict, now: int | None = None) -> Flow[None]:
         token, pact = Retainer.parse(retainer)
@@ -156,7 +159,7 @@ class Registry:
         reply = yield from self._exchange(pact.location, [order], exchange.NOTHING, now)
         _claim_in(reply, pact.location)
 
-    def _resend(self, request: Request | bytes) -> Flow[Claim | None]:
+    def _resend(self, request: Request[Any] | bytes) -> Flow[Claim | None]:
         parts = yield from requests.parts_for(self._app.client, request)
         reply = (yield from requests.send(self._app.client, parts))[0]
         is_exchange = parts[0].script == "exchange"

@@ -17,6 +17,7 @@ from transit_redis.store.requests import Request
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
+    from transit_redis.api.processes.kind import Kind
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,6 +33,10 @@ class Definition:
         self.options = declared
         self.function: Callable[..., Any] | None = None
         self.is_async = False
+        self.kind: Kind | None = None
+        """Set if it stands for a process class."""
+        self.inputs_wanted = 4
+        """How many inputs a claim of such a process is to bring."""
 
     def implement(self, function: Callable[..., Any]) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -51,12 +56,16 @@ class Task(Generic[P, R]):
         declared = self.definition.options
         merged = options.merge(declared, chosen)
         self._chosen = chosen
-        self._kind = admission.Kind(
+        self.kind = admission.Kind(
             self.name,
             merged.get("queue", options.DEFAULT_QUEUE),
             records.write_header(self.name, declared, chosen),
             merged.get("idempotency_key"),
         )
+
+    def followed_header(self) -> bytes:
+        """For a job whose outcome something awaits."""
+        return records.write_header(self.name, self.definition.options, self._chosen, followed=True)
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
@@ -98,22 +107,22 @@ class Task(Generic[P, R]):
         """One job for each payload that this task's signature has encoded."""
         return run(self._enqueue(payloads))
 
-    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request:
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[Job[R]]:
         """A frozen request for `App.submit`, which admits one job however often it is sent."""
         return run(self._prepare(args, kwargs))
 
-    async def aprepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request:
+    async def aprepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[Job[R]]:
         return await arun(self._prepare(args, kwargs))
 
-    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow[Request]:
+    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow[Request[Job[R]]]:
         payload = self.definition.signature.encode(args, kwargs)
-        return admission.prepare(self.app.client, self._kind, payload)
+        return admission.prepare(self.app.client, self.kind, payload)
 
     def _enqueue(self, payloads: list[bytes]) -> Flow[list[Job[R]]]:
         if not payloads:
             return []
         return handles(
-            self.app, (yield from admission.enqueue(self.app.client, self._kind, payloads))
+            self.app, (yield from admission.enqueue(self.app.client, self.kind, payloads))
         )
 
 

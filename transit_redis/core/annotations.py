@@ -92,19 +92,19 @@ def names_a_class(hint: Any, depth: int = 0) -> bool:
     return False
 
 
-def _family(cls: type) -> Iterator[type]:
+def family(cls: type) -> Iterator[type]:
     yield cls
     subclasses: list[type] = type.__subclasses__(cls)
     # Newest first: `slots=True` and a reload each leave an outdated class of the same name behind.
     for subclass in reversed(subclasses):
-        yield from _family(subclass)
+        yield from family(subclass)
 
 
 def _class_for(value: Any, classes: list[Any]) -> Any:
     buildable = [cls for cls in classes if _is_buildable(cls)]
     if isinstance(value, Instance):
         named = [cls for cls in classes if isinstance(cls, type) and cls not in (object, Any)]
-        for cls in (member for root in named for member in _family(root)):
+        for cls in (member for root in named for member in family(root)):
             if cls.__qualname__ == value.class_name and _is_buildable(cls):
                 return cls
     elif any(cls is Any or _describes(cls, value) for cls in classes if cls not in buildable):
@@ -210,6 +210,8 @@ def _build(cls: Any, data: Any, fields_set: Any, options: list[Any], strict: boo
     known = _bound_field_hints(cls, options)
     fields = {name: revive(data[name], known.get(name, Any), strict=strict) for name in data}
     if is_model(cls):
+        if strict and cls.model_config.get("extra") != "allow" and (lacking := data.keys() - known):
+            raise Invalid(f"{cls.__name__} has no field {min(lacking)!r}")
         model = cls.model_validate(
             fields["root"] if cls.__pydantic_root_model__ else fields, by_alias=False, by_name=True
         )

@@ -25,6 +25,7 @@ MAX_DEPTH = 100
 _TUPLE, _SET, _FROZENSET, _MAP, _INT, _DATETIME, _DATE, _DELTA, _UUID, _DECIMAL, _INSTANCE = (
     msgpack.ExtType(code, b"") for code in range(1, 12)
 )
+_REFERENCE = msgpack.ExtType(12, b"")
 _INSTANCE_MARK = msgpack.packb(_INSTANCE)
 _SCALARS = frozenset({type(None), bool, float, str, bytes})
 _PLAIN_KEYS = frozenset({str, bytes})
@@ -39,6 +40,26 @@ class Instance:
     class_name: str
     data: Any
     fields_set: Any = None
+
+
+class Reference:
+    """The address of a process. An app makes a `Ref` of it."""
+
+    def __init__(self, pid: str, kind: str) -> None:
+        self.pid = pid
+        self.kind = kind
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other.pid == self.pid
+
+    def __hash__(self) -> int:
+        return hash(self.pid)
+
+    def __str__(self) -> str:
+        return self.pid
+
+
+MakeReference = Callable[[str, str], Reference]
 
 
 class _Unstorable(Exception):
@@ -153,6 +174,11 @@ class _Flattener:
     def _instance(self, value: Any, depth: int) -> Any:
         kind = type(value)
         head = [_INSTANCE, kind.__qualname__]
+        if isinstance(value, Reference):
+            return [_REFERENCE, value.pid, value.kind]
+        if kind is Instance:
+            rest = [] if value.fields_set is None else [value.fields_set]
+            return [_INSTANCE, value.class_name, self.flatten(value.data, depth), *rest]
         if isinstance(value, Enum):
             return [*head, self.flatten(value.value, depth + 1)]
         if dataclasses.is_dataclass(kind):
@@ -232,15 +258,16 @@ def encode_call(
     return packed
 
 
-def _read_array(items: list[Any]) -> Any:
-    if items and type(items[0]) is msgpack.ExtType:
-        return _READERS[items[0].code](items[1:])
-    return items
+def decode(packed: bytes, refs: MakeReference = Reference) -> Any:
+    def read_array(items: list[Any]) -> Any:
+        if items and type(items[0]) is msgpack.ExtType:
+            return (
+                refs(*items[1:]) if items[0] == _REFERENCE else _READERS[items[0].code](items[1:])
+            )
+        return items
 
-
-def decode(packed: bytes) -> Any:
     try:
-        return msgpack.unpackb(packed, list_hook=_read_array, unicode_errors=_TEXT_ERRORS)
+        return msgpack.unpackb(packed, list_hook=read_array, unicode_errors=_TEXT_ERRORS)
     except Exception as error:
         raise Invalid(
             f"The payload cannot be decoded ({type(error).__name__}: {error!s:.200}). "

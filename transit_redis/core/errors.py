@@ -31,7 +31,7 @@ class Uncertain(TransitError):
 
 
 class Conflict(TransitError):
-    """A request or an idempotency key was used before, with other contents."""
+    """A request or an idempotency key was used before with other contents, or a name is taken."""
 
 
 class PastHorizon(TransitError):
@@ -47,7 +47,7 @@ class Incompatible(TransitError):
 
 
 class Retired(TransitError):
-    """The thing has ended for good."""
+    """The process has ended for good."""
 
 
 class Denied(TransitError):
@@ -85,4 +85,4 @@ class JobFailed(TransitError):
 
 
 class Reject(TransitError):
-    """Raised by a process to refuse an input."""
+    """Raise it in a turn: the input is consumed, nothing changes, and the caller is told."""

@@ -8,6 +8,10 @@ from transit_redis.core.errors import Invalid, NotCurrentHolder, NotFound
 MAX_NAME_LENGTH = 200
 MAX_PARTITIONS = 256
 
+PROCESS_PREFIX = "process:"
+"""No task's name starts with it."""
+
+_PID = re.compile(r"[0-9a-f]{9,32}x[0-9a-f]+\.[0-9]{1,3}\..+")
 _PACT_ID = re.compile(r"([0-9a-z]+)\.([0-9]{1,3})\.(.+)")
 _RETAINER = re.compile(r"([0-9]+\.[0-9a-z]+)\.(.+)")
 
@@ -23,6 +27,16 @@ def checked_name(what: str, name: object) -> str:
 
 def _is_name(text: str) -> bool:
     return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()
+
+
+def checked_task_name(what: str, name: object) -> str:
+    if (checked := checked_name(what, name)).startswith(PROCESS_PREFIX):
+        raise Invalid(f"{what} must not start with {PROCESS_PREFIX!r}, which marks a process.")
+    return checked
+
+
+def is_pid(text: str) -> bool:
+    return bool(_PID.fullmatch(text)) and text.isprintable()
 
 
 class Location(NamedTuple):

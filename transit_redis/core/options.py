@@ -1,7 +1,7 @@
 """The options of `task` and `using`: what users write, and its checked form."""
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias, TypedDict
 
@@ -88,13 +88,14 @@ def unknown_option(name: str, known: list[str]) -> Invalid:
     return Invalid(f"There is no option {name!r}. {advice}")
 
 
-def check(options: Mapping[str, Any]) -> Checked:
+def check(options: Mapping[str, Any], also: Sequence[str] = ()) -> Checked:
+    """`also` are options that the caller takes itself, for the advice on a misspelt one."""
     checked = {}
     for name, value in options.items():
         if name == "name":
             raise Invalid("A task's name is given in its decorator, and cannot be changed later.")
         if name not in _CHECKS:
-            raise unknown_option(name, list(_CHECKS))
+            raise unknown_option(name, [*_CHECKS, *also])
         checked[name] = _CHECKS[name](name, value)
     if options.get("delay") is not None and options.get("at") is not None:
         raise Invalid("delay and at both say when the job starts. Give one of them.")

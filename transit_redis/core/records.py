@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from transit_redis.core import codec, retry
-from transit_redis.core.options import DEFAULT_RETRIES, Checked
+from transit_redis.core.options import Checked
 
 _FLAG = {None: "", False: "0", True: "1"}
 _WORKER_OPTIONS = ("retries", "backoff", "timeout")
 
 
-def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
+def write_header(task: str, declared: Checked, chosen: Checked, *, followed: bool = False) -> bytes:
     """The first line of a job's record.
 
     How a job is run comes from the worker's own task, so that a deploy can correct it, unless the
@@ -21,8 +21,9 @@ def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
     options = {**declared, **chosen}
     extras = {name: chosen[name] for name in _WORKER_OPTIONS if name in chosen}
     if callable(extras.get("backoff")):
-        retries = options.get("retries", DEFAULT_RETRIES)
-        extras["backoff"] = retry.tabulate(extras["backoff"], retries)
+        extras["backoff"] = retry.tabulate(extras["backoff"], options.get("retries"))
+    if followed:
+        extras["followed"] = True  # Its result is wanted, whatever its keep.
     keep = options.get("keep")
     if keep is None and "keep" in chosen:
         extras["keep"] = None  # An empty field would leave it to the worker's task.

@@ -1,5 +1,6 @@
 """How long a failed job waits before its next attempt."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ Backoff: TypeAlias = int | Sequence[int] | Callable[[int], units.Duration] | Non
 _FIRST_WAIT = 1000
 _LONGEST_WAIT = 3600 * 1000
 _TABLE_LENGTH = 100
+_USUAL_TABLE_LENGTH = 20
 
 
 def wait_millis(backoff: Backoff, attempt: int, jitter: float) -> int:
@@ -25,7 +27,14 @@ def wait_millis(backoff: Backoff, attempt: int, jitter: float) -> int:
     return backoff[min(attempt, len(backoff)) - 1]
 
 
-def tabulate(backoff: Callable[[int], units.Duration], retries: int) -> list[int]:
-    """A function cannot travel with a job, but its values can. The last one repeats."""
-    attempts = range(1, min(max(retries, 1), _TABLE_LENGTH) + 1)
-    return [wait_millis(backoff, attempt, 0) for attempt in attempts]
+def tabulate(backoff: Callable[[int], units.Duration], retries: int | None) -> list[int]:
+    """A function cannot travel with a job, but its values can. The last one repeats.
+
+    If the retries are left to the worker's task, the function need not cover them all.
+    """
+    wanted = _USUAL_TABLE_LENGTH if retries is None else min(retries, _TABLE_LENGTH)
+    table = [wait_millis(backoff, 1, 0)]
+    with contextlib.suppress(*([Exception] if retries is None else [])):
+        for attempt in range(2, wanted + 1):
+            table.append(wait_millis(backoff, attempt, 0))
+    return table

@@ -18,9 +18,15 @@ class Signature:
     """With no function, it accepts any arguments and revives no class."""
 
     def __init__(
-        self, name: str, function: Callable[..., Any] | None = None, *, skip: int = 0
+        self,
+        name: str,
+        function: Callable[..., Any] | None = None,
+        *,
+        skip: int = 0,
+        refs: codec.MakeReference = codec.Reference,
     ) -> None:
         self.name = name
+        self._refs = refs
         self.function = function
         parameters = list(inspect.signature(function or _anything).parameters.values())
         self._signature = inspect.Signature(parameters[skip:])
@@ -74,7 +80,9 @@ class Signature:
         return payload
 
     def decode(self, payload: bytes, *, strict: bool = False) -> tuple[list[Any], dict[str, Any]]:
-        call = codec.decode(payload)
+        if not payload:
+            raise Invalid("The payload cannot be decoded: it is gone. Is Redis evicting keys?")
+        call = codec.decode(payload, self._refs)
         match call:
             case [list() as args, dict() as kwargs]:
                 self.check(args, kwargs)
@@ -92,12 +100,12 @@ class Signature:
         except Exception as error:
             raise Invalid(f"{self._describe(argument)} does not fit: {error}.") from None
 
-    def decode_result(self, packed: bytes) -> Any:
-        result = codec.decode(packed) if packed else None
+    def decode_result(self, packed: bytes, hint: Any = None) -> Any:
+        result = codec.decode(packed, self._refs) if packed else None
         if not codec.may_hold_instances(packed):
             return result
         try:
-            return annotations.revive(result, self._hints.get("return", Any))
+            return annotations.revive(result, hint or self._hints.get("return", Any))
         except Exception as error:
             raise Invalid(f"The result of {self.name} does not fit: {error}.") from None
 

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transit_redis.core import codec, ids
 from transit_redis.core.errors import Unavailable
@@ -14,6 +14,7 @@ from transit_redis.core.ids import Location
 from transit_redis.store import keys, requests
 from transit_redis.store.client import Client
 from transit_redis.store.flow import Flow
+from transit_redis.store.opening import Resized
 from transit_redis.store.requests import Mutation, Request
 from transit_redis.store.senders import Identity, new_identity
 
@@ -38,8 +39,8 @@ class Receipt(NamedTuple):
     """Proof that jobs were admitted, and when in the partition's history."""
 
     identity: str
-    epoch: str
-    admission: int
+    moment: str
+    """The epoch and the number of the admission."""
     location: Location
     size: int
 
@@ -49,8 +50,8 @@ class Receipt(NamedTuple):
 
 
 def read_receipt(part: Mutation, reply: bytes) -> Receipt:
-    identity, epoch, admission = reply.decode().split()
-    return Receipt(identity, epoch, int(admission), part.location, len(part.rest))
+    identity, _, moment = reply.decode().partition(" ")
+    return Receipt(identity, moment, part.location, len(part.rest))
 
 
 def _chunks(payloads: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
@@ -62,38 +63,60 @@ def _chunks(payloads: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
             start, size = end, 0
 
 
+def guarded_chunks(
+    payloads: Sequence[bytes], scope: str, key: str | None, label: str
+) -> Iterator[tuple[Sequence[bytes], dict[str, str]]]:
+    """Each call's payloads, with the arguments for an idempotency key that holds within `scope`."""
+    guard = fingerprint = ""
+    if key is not None:
+        scoped = f"{scope}\t{key}".encode(errors="surrogatepass")
+        guard = hashlib.blake2b(scoped, digest_size=16).hexdigest()
+        fingerprint = codec.fingerprint(label, payloads)
+    for number, chunk in enumerate(_chunks(payloads)):
+        yield chunk, {"key": guard and f"key:{guard}:{number}", "fingerprint": fingerprint}
+
+
+def next_partition(partitions: int) -> int:
+    """For what may go anywhere."""
+    return next(_turns) % partitions
+
+
 def _parts(
     kind: Kind, payloads: Sequence[bytes], partitions: int, identify: Callable[[], Identity]
 ) -> list[Mutation]:
-    args = {
-        "header": kind.header,
-        "route": f"{kind.queue}\t{kind.task}",
-        "key": "",
-        "fingerprint": "",
-    }
-    guard = ""
-    if kind.idempotency_key is not None:
-        scoped = f"{kind.task}\t{kind.idempotency_key}".encode(errors="surrogatepass")
-        guard = hashlib.blake2b(scoped, digest_size=16).hexdigest()
-        args["fingerprint"] = codec.fingerprint(kind.queue, payloads)
     parts: list[Mutation] = []
-    for chunk in _chunks(payloads):
-        if guard:
-            args = args | {"key": f"key:{guard}:{len(parts)}"}
-        partition = keys.partition_for(guard, partitions) if guard else next(_turns) % partitions
-        parts.append(Mutation(identify(), "enqueue", Location(partition, kind.queue), args, chunk))
+    for chunk, args in guarded_chunks(payloads, kind.task, kind.idempotency_key, kind.queue):
+        guard = args["key"].rpartition(":")[0]
+        partition = keys.partition_for(guard, partitions) if guard else next_partition(partitions)
+        location = Location(partition, kind.queue)
+        parts.append(
+            Mutation(identify(), "enqueue", location, {"header": kind.header, **args}, chunk)
+        )
     return parts
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
-    partitions = client.known_partitions or (yield from client.partitions())
-    parts = _parts(kind, payloads, partitions, client.senders.take)
-    replies = yield from requests.send_new(client, parts)
-    return list(map(read_receipt, parts, replies))
+    while True:
+        partitions = client.known_partitions or (yield from client.partitions())
+        parts = _parts(kind, payloads, partitions, client.senders.take)
+        try:
+            replies = yield from requests.send_new(client, parts)
+        except Resized:
+            if any(part.may_have_run for part in parts):
+                raise
+        else:
+            receipts = list(map(read_receipt, parts, replies))
+            for receipt in receipts:
+                client.seen[receipt.location.partition] = receipt.moment
+            return receipts
 
 
-def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request]:
+def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request[Any]]:
     parts = _parts(kind, [payload], (yield from client.partitions()), new_identity)
+    return (yield from freeze(client, parts))
+
+
+def freeze(client: Client, parts: list[Mutation]) -> Flow[Request[Any]]:
     partition = parts[0].location.partition
     opened = client.opened.get(partition)
     if opened is None or time.monotonic() - opened.at > _FRESH_SECONDS:

@@ -2,84 +2,75 @@
 
 import contextlib
 import functools
-import logging
 import os
-import secrets
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import redis
 
 from transit_redis.core.errors import NotFound, Unavailable
 from transit_redis.core.ids import Location
-from transit_redis.store import keys, refusals, scripts
+from transit_redis.store import keys, opening, refusals, scripts
 from transit_redis.store.flow import Flow, Pause
 from transit_redis.store.links import BROKEN, Borrow, Link, Links, RoundTrip, pack_command
 from transit_redis.store.listener import Listener
 from transit_redis.store.senders import Senders
-from transit_redis.store.server import identify
 from transit_redis.store.settings import Settings
-
-log = logging.getLogger("transit")
 
 # A reply that is this late is taken for lost, while there is still time to ask again.
 _FIRST_TIMEOUT = 2.0
+_LONGEST_TIMEOUT = 64.0
 _LONGEST_PAUSE = 0.5
 
 
-class Command(Protocol):
-    may_have_run: bool
-    """Whether it has ever been sent and not refused."""
+class Command:
+    """Something to send, which is safe to repeat as it is."""
 
-    def pack(self, client: "Client") -> bytes: ...
+    __slots__ = ("may_have_run", "timeout")
+
+    def __init__(self) -> None:
+        self.may_have_run = False
+        """Whether it has ever been sent and not refused."""
+        self.timeout = _FIRST_TIMEOUT
+        """Doubles each time that it runs out, for a large request or reply on a slow link."""
+
+    def pack(self, client: "Client") -> bytes:
+        raise NotImplementedError
 
     def renew(self) -> bool:
         """Whether it may be packed afresh, now that the realm is not as the client last knew it."""
+        return True
 
 
-class Call:
-    """A script call that is safe to repeat as it is."""
+class Call(Command):
+    """A script call."""
 
-    __slots__ = ("args", "location", "may_have_run", "rest", "script")
+    __slots__ = ("args", "location", "rest", "script")
 
     def __init__(
         self, script: str, location: Location, args: Mapping[str, Any], rest: Sequence[bytes] = ()
     ) -> None:
+        super().__init__()
         self.script = script
         self.location = location
         self.args = args
         self.rest = rest
-        self.may_have_run = False
 
     def pack(self, client: "Client") -> bytes:
         return client.pack(self.script, self.location, self.args, self.rest)
 
-    def renew(self) -> bool:
-        return True
 
-
-class Plain:
-    """A command of Redis's own, which is safe to repeat."""
+class Plain(Command):
+    """A command of Redis's own."""
 
     def __init__(self, *words: Any) -> None:
+        super().__init__()
         self.words = words
-        self.may_have_run = False
 
     def pack(self, client: "Client") -> bytes:
         return pack_command(self.words)
-
-    def renew(self) -> bool:
-        return True
-
-
-class Opened(NamedTuple):
-    """What a partition said when it was last opened."""
-
-    installation: str
-    clock: int
-    at: float
 
 
 class Client:
@@ -88,11 +79,14 @@ class Client:
         self.links = Links(settings, async_limit)
         self.senders = Senders()
         self.listener = Listener(self.links, settings.realm)
-        self.opened: dict[int, Opened] = {}
+        self.opened: dict[int, opening.Opened] = {}
+        self.seen: dict[int, str] = {}
+        """The latest moment of each partition's history that this client knows of."""
         self.known_partitions = 0
+        self.is_recovering = False
         self.clock: Callable[[], int] | None = None
         """Stands in for Redis's clock, in tests."""
-        self._shebang = True
+        self.shebang = True
         self._head = functools.lru_cache(maxsize=4096)(self._make_head)
         _clients.add(self)
 
@@ -129,13 +123,14 @@ class Client:
     def pack(
         self, script: str, location: Location, args: Mapping[str, Any], rest: Sequence[bytes] = ()
     ) -> bytes:
-        head, names = self._head(script, location, self._shebang)
-        args = {"now": self.clock() if self.clock else b"", **args}
+        head, names = self._head(script, location, self.shebang)
+        now = self.clock() if self.clock else b""
+        args = {"now": now, "partition": location.partition, "queue": location.queue, **args}
         return pack_command((*head, *[args[name] for name in names], *rest))
 
     def partitions(self) -> Flow[int]:
         if not self.known_partitions:
-            yield from self.execute(0, [])
+            yield from opening.open_realm(self)
         return self.known_partitions
 
     def locate(self, location: Location) -> Flow[None]:
@@ -161,23 +156,31 @@ class Client:
         *,
         patience: float | None = None,
         blocks_for: float = 0,
+        unhurried: bool = False,
     ) -> Flow[list[Any]]:
         """Pipelines commands to a partition, and returns their replies. Raises the first refusal.
 
-        With no commands, it only asks the partition what it is now.
+        With no commands, it only asks the partition what it is now. If `unhurried`, a reply is
+        awaited even past the deadline.
         """
         replies: dict[int, Any] = {}
         deadline = time.monotonic() + (self.settings.deadline if patience is None else patience)
-        timeout, pause = _FIRST_TIMEOUT, 0.005
+        pause = 0.005
         while True:
-            started = time.monotonic()
-            allowed = max(min(timeout, deadline - started), 0.05)
+            left = max(deadline - time.monotonic(), 0.05)
+            allowed = min(_FIRST_TIMEOUT, left)
             try:
                 link = yield Borrow(self.links, allowed)
                 try:
                     if not commands or partition not in link.opened:
-                        yield from self._open(link, partition, allowed)
-                    yield from self._send(link, partition, commands, replies, allowed + blocks_for)
+                        yield from opening.open_partition(self, link, partition, allowed)
+                    if commands:
+                        timeout = (
+                            commands[0].timeout if unhurried else min(commands[0].timeout, left)
+                        )
+                        yield from self._send(
+                            link, partition, commands, replies, timeout + blocks_for
+                        )
                     return [replies[index] for index in range(len(commands))]
                 finally:
                     link.give_back(link)
@@ -190,8 +193,6 @@ class Client:
                         f"({str(error).rstrip('.') or 'no answer in time'}). "
                         "Check that it is running, and that the URL is right."
                     ) from None
-            if time.monotonic() - started >= timeout:
-                timeout *= 2
             yield Pause(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
@@ -208,8 +209,10 @@ class Client:
             waiting = [(n, command) for n, command in enumerate(commands) if n not in replies]
             packed = [command.pack(self) for _, command in waiting]
             try:
-                answers = (yield RoundTrip(link, packed, timeout)) if waiting else []
-            except BaseException:
+                answers = yield RoundTrip(link, packed, timeout)
+            except BaseException as error:
+                if isinstance(error, TimeoutError | redis.TimeoutError):
+                    commands[0].timeout = min(commands[0].timeout * 2, _LONGEST_TIMEOUT)
                 for _, command in waiting:
                     command.may_have_run = True
                 raise
@@ -218,7 +221,8 @@ class Client:
                 if isinstance(answer, redis.ResponseError):
                     refused.append((command, answer))
                 else:
-                    replies[index], command.may_have_run = answer, True
+                    replies[index] = answer
+                    command.may_have_run = True
             if not refused:
                 return
             yield from self._mend(link, partition, refused, timeout)
@@ -234,48 +238,20 @@ class Client:
         command, error = refused[0]
         reason = refusals.reason(error)
         if refusals.is_missing_script(error) and isinstance(command, Call):
-            yield from self._load(link, command.script, timeout)
+            yield from self.load(link, command.script, timeout)
         elif reason in ("unopened", "reinstalled", "horizon"):
-            yield from self._open(link, partition, timeout)
+            yield from opening.open_partition(self, link, partition, timeout)
             renewed = [command.renew() for command, _ in refused]
             if reason != "unopened" and not renewed[0]:
                 raise error
         else:
             raise error
 
-    def _load(self, link: Link, name: str, timeout: float) -> Flow[None]:
-        command = pack_command((b"SCRIPT", b"LOAD", scripts.load(name, self._shebang).source))
+    def load(self, link: Link, name: str, timeout: float) -> Flow[None]:
+        command = pack_command((b"SCRIPT", b"LOAD", scripts.load(name, self.shebang).source))
         (reply,) = yield RoundTrip(link, [command], timeout)
         if isinstance(reply, redis.ResponseError):
             raise reply
-
-    def _open(self, link: Link, partition: int, timeout: float) -> Flow[None]:
-        server = yield from identify(link, self.settings, timeout)
-        self._shebang = not server.is_fake
-        args = {
-            "server": server.run,
-            "nonce": secrets.token_hex(8),
-            "partitions": self.known_partitions or self.settings.partitions,
-        }
-        for _ in range(2):
-            command = self.pack("open", Location(partition, ""), args)
-            (reply,) = yield RoundTrip(link, [command], timeout)
-            if not isinstance(reply, redis.ResponseError) or not refusals.is_missing_script(reply):
-                break
-            yield from self._load(link, "open", timeout)
-        if isinstance(reply, redis.ResponseError):
-            raise reply
-        opened = Opened(reply[0].decode(), reply[2], time.monotonic())
-        if self.opened.get(partition, opened).installation != opened.installation:
-            log.error(
-                "The realm %r at %s has lost its data. Earlier jobs are gone; new ones work.",
-                self.settings.realm,
-                self.settings.address,
-            )
-        self.opened[partition] = opened
-        if partition == 0:
-            self.known_partitions = reply[1]
-        link.opened.add(partition)
 
 
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()

@@ -15,6 +15,9 @@ MAX_BATCH = 500
 RECENT_JOBS = 500_000
 DEFAULT_KEEP = -1
 
+# A spoilt name is parked like any other that no worker has.
+_ANY_BYTES = "surrogateescape"
+
 PARKED = "task:"
 SUSPECT = "suspect:"
 
@@ -30,8 +33,10 @@ class Verdict(NamedTuple):
 
 HAND_BACK = Verdict("release_after", "unstarted")
 INTERRUPTED = Verdict("release_after", "interrupted")
+YIELD = Verdict("release_after", "yielded")
 CRASHED = Verdict("release_after", "crashed")
 FORGET = Verdict("succeeded")
+COMMIT = Verdict("commit")
 
 
 class Order(NamedTuple):
@@ -51,8 +56,8 @@ class Room(NamedTuple):
     budget: int = 0
 
 
-def catalog_line(task: str, lane: int, cost: int, slow: bool, once: bool) -> str:
-    return f"\n{task}\t{lane} {cost} {slow:d} {once:d}"
+def catalog_line(task: str, lane: int, cost: int, slow: bool, once: bool, inputs: int = 1) -> str:
+    return f"\n{task}\t{lane} {cost} {slow:d} {once:d} {inputs}"
 
 
 def sources(lines: Iterable[str]) -> list[str]:
@@ -99,6 +104,8 @@ class Reply(NamedTuple):
     """The claim stopped at a job that there was no room for."""
     missing: int
     """How many index entries had lost their pacts."""
+    reasons: dict[bytes, str]
+    """Why each refused commit was."""
 
 
 def recent_cap(client: Client) -> int:
@@ -121,7 +128,7 @@ def build(
     args: dict[str, Any] = {
         "limit": demand.limit,
         "lanes": " ".join(f"{free} {ahead} {budget}" for free, ahead, budget in demand.lanes),
-        "catalog": demand.catalog,
+        "catalog": demand.catalog.encode(errors=_ANY_BYTES),
         "sources": "\n".join(demand.sources),
         "lease": demand.lease_millis,
         "worker": demand.worker,
@@ -135,7 +142,9 @@ def build(
 
 def read_outlook(reply: list[Any]) -> Outlook:
     wait, lines = reply
-    return Outlook(None if wait < 0 else wait / 1000, [line.decode() for line in lines])
+    return Outlook(
+        None if wait < 0 else wait / 1000, [line.decode(errors=_ANY_BYTES) for line in lines]
+    )
 
 
 _read_state = functools.lru_cache(maxsize=64)(Pact.read)
@@ -147,19 +156,21 @@ def _read_holdings(reply: list[Any]) -> list[Holding]:
 
 def read(reply: list[Any]) -> Reply:
     refused, holdings, outlook, unmet_task, blocked, missing = reply
+    refusals = [entry.partition(b"=") for entry in refused.split()]
     return Reply(
-        refused.split(),
+        [local for local, _, _ in refusals],
         _read_holdings(holdings),
         read_outlook(outlook),
-        None if unmet_task is None else unmet_task.decode(),
+        None if unmet_task is None else unmet_task.decode(errors=_ANY_BYTES),
         bool(blocked),
         missing,
+        {local: reason.decode() for local, _, reason in refusals if reason},
     )
 
 
 def send(client: Client, mutation: Mutation) -> Flow[Reply]:
     """After `Unavailable`, send the same mutation again: only it can learn what it claimed."""
-    (reply,) = yield from client.execute(mutation.location.partition, [mutation])
+    (reply,) = yield from client.execute(mutation.location.partition, [mutation], unhurried=True)
     client.senders.give_back(mutation.identity)
     return read(reply)
 

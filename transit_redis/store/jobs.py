@@ -1,19 +1,15 @@
 """Reading, awaiting, cancelling and retrying one job."""
 
-import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from transit_redis.core.errors import HistoryLost, NotFound, TransitError
+from transit_redis.core.errors import HistoryLost, NotFound
 from transit_redis.core.ids import PactId
 from transit_redis.core.records import Header, Pact, read_history
-from transit_redis.store import requests
+from transit_redis.store import requests, waiting
 from transit_redis.store.admission import Receipt
 from transit_redis.store.client import Client
-from transit_redis.store.flow import Flow, Wait
+from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation
-
-_POLL_SECONDS = 2.0
-_LEAST_PATIENCE = 1.0
 
 
 class Stored(NamedTuple):
@@ -24,16 +20,7 @@ class Stored(NamedTuple):
     now: int
 
 
-def survived(receipt: Receipt, epoch: bytes, past_epochs: bytes) -> bool:
-    """Whether the partition's history still includes the admission that the receipt is for."""
-    marks = dict(entry.split(":") for entry in past_epochs.decode().split())
-    return receipt.epoch == epoch.decode() or receipt.admission <= int(marks.get(receipt.epoch, -1))
-
-
-def _absence(job: PactId, receipt: Receipt | None, reply: list[Any]) -> TransitError:
-    _, epoch, past_epochs, damaged = reply
-    if receipt and (damaged or not survived(receipt, epoch, past_epochs)):
-        return _lost(job)
+def _forgotten(job: PactId, receipt: Receipt | None) -> NotFound:
     cause = "its keep has passed" if receipt else "it was forgotten after its keep, or never stored"
     return NotFound(f"There is no job {job}: {cause}. Raise keep to read finished jobs for longer.")
 
@@ -55,16 +42,16 @@ def inspect(
     patience: float | None = None,
 ) -> Flow[Stored]:
     yield from client.locate(job.location)
-    args = {"id": job.local, "detail": int(detail), "watcher": watcher}
-    reply = yield from client.call("inspect", job.location, args, patience=patience)
-    if len(reply) == 4:
-        raise _absence(job, receipt, reply)
-    now, _, _, damaged, (record, state, history) = reply
-    if damaged:
+    since = receipt.moment if receipt else ""
+    args = {"id": job.local, "detail": int(detail), "watcher": watcher, "since": since}
+    now, is_lost, *found = yield from client.call("inspect", job.location, args, patience=patience)
+    if is_lost:
         raise _lost(job)
-    header, admitted_at, _ = record.split(b"\n")
+    if not found:
+        raise _forgotten(job, receipt)
+    header, admitted_at, state, history = found
     return Stored(
-        _read_header(header), int(admitted_at), Pact.read(state), list(read_history(history)), now
+        _read_header(header), admitted_at, Pact.read(state), list(read_history(history)), now
     )
 
 
@@ -80,23 +67,14 @@ def outcome(
     client: Client, job: PactId, receipt: Receipt | None, timeout: float | None
 ) -> Flow[Stored]:
     """Waits until the job is settled or the time is up, and returns it as it is then."""
-    deadline = float("inf") if timeout is None else time.monotonic() + timeout
 
-    def look(watcher: str) -> Flow[Stored]:
-        left = max(deadline - time.monotonic(), _LEAST_PATIENCE)
-        patience = min(left, client.settings.deadline)
-        return inspect(client, job, receipt, detail=True, watcher=watcher, patience=patience)
+    def look(watcher: str, patience: float) -> Flow[tuple[bool, Stored]]:
+        stored = yield from inspect(
+            client, job, receipt, detail=True, watcher=watcher, patience=patience
+        )
+        return stored.pact.kind == "settled", stored
 
-    stored = yield from look("")
-    while stored.pact.kind != "settled" and time.monotonic() < deadline:
-        listener = client.listener
-        with listener.expect(job.location.partition, job.local) as signal:
-            stored = yield from look(listener.name)
-            if stored.pact.kind != "settled":
-                yield Wait(signal, max(0, min(deadline - time.monotonic(), _POLL_SECONDS)))
-                if signal.done() or time.monotonic() >= deadline:
-                    stored = yield from look("")
-    return stored
+    return waiting.until(client, job.location.partition, job.local, look, timeout)
 
 
 def act(client: Client, script: str, job: PactId, receipt: Receipt | None) -> Flow[str]:

@@ -9,10 +9,12 @@ from transit_redis.core.ids import MAX_PARTITIONS
 
 PARTITION_KEYS = frozenset(
     {"meta", "guards", "guard_expiries", "routes", "new_route", "workers", "worker_expiries"}
+    | {"processes", "process_states", "mailboxes", "names", "stopped", "calls", "call_expiries"}
+    | {"timers", "belongings", "agendas", "outbox", "channels", "undelivered", "errand"}
 )
 QUEUE_KEYS = frozenset(
-    {"pacts", "blobs", "states", "history", "counters", "watchers", "wake"}
-    | {"ready", "voided", "delayed", "leases", "lines"}
+    {"pacts", "blobs", "states", "history", "counters", "watchers", "followers", "wake"}
+    | {"ready", "voided", "delayed", "leases", "lines", "agenda"}
     | {"recent", "kept", "failed"}
 )
 

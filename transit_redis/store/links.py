@@ -44,13 +44,15 @@ def _factories(settings: Settings) -> list[Callable[..., Any]]:
 class Link:
     """One connection, on loan. It is never reconnected, so it speaks to one run of one server."""
 
-    __slots__ = ("clean", "connection", "give_back", "opened")
+    __slots__ = ("clean", "connection", "give_back", "opened", "server")
 
     def __init__(self, connection: Any, give_back: Callable[["Link"], None]) -> None:
         self.connection = connection
         self.give_back = give_back
         self.opened: set[int] = set()
         """The partitions that have been told which server this is."""
+        self.server: Any = None
+        """What `server.identify` found."""
         self.clean = True
         """Whether every reply has been read."""
 

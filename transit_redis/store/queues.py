@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from transit_redis.core.ids import Location
+from transit_redis.core.ids import PROCESS_PREFIX, Location
 from transit_redis.store import exchange
 from transit_redis.store.client import Call, Client, Plain
 from transit_redis.store.exchange import Outlook
@@ -30,7 +30,9 @@ def survey(
     news, *outlooks = yield from client.execute(partition, calls)
     if news is not None:
         installation, routes = news
-        pairs = [route.decode().partition("\t")[::2] for route in routes]
+        if installation.decode() != client.opened[partition].installation:
+            yield from client.execute(partition, [])  # Another client has made the realm anew.
+        pairs = [route.decode(errors="replace").partition("\t")[::2] for route in routes]
         known = Routes(f"{installation.decode()} {len(routes)}", pairs)
     return known, list(map(exchange.read_outlook, outlooks))
 
@@ -77,7 +79,22 @@ def unfinished(client: Client, location: Location) -> Flow[list[tuple[bytes, byt
         (local, record + blobs.get(local, b""))
         for local, record in pacts.items()
         if not states.get(local, b"").startswith(b"settled")
+        and not record.startswith(PROCESS_PREFIX.encode())
     ]
+
+
+def next_timer(client: Client, location: Location) -> Flow[int | None]:
+    """When the next timer or timeout is due. It reads them all, so it is for tests."""
+    commands = [
+        Plain(b"ZRANGE", client.key("agenda", location), 0, -1, b"WITHSCORES"),
+        Plain(b"HGETALL", client.key("timers", location)),
+    ]
+    agenda, flat = yield from client.execute(location.partition, commands)
+    outputs = dict(zip(flat[::2], flat[1::2], strict=True))
+    for slot, due in zip(agenda[::2], agenda[1::2], strict=True):
+        if outputs.get(slot, b"").startswith((b"input\t", b"outcome\t")):
+            return int(float(due))
+    return None
 
 
 @dataclass
@@ -118,7 +135,7 @@ class QueueStats:
 
 
 def _pairs(flat: list[Any]) -> Iterable[tuple[str, Any]]:
-    return zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True)
+    return zip([name.decode(errors="replace") for name in flat[::2]], flat[1::2], strict=True)
 
 
 def stats(client: Client) -> Flow[list[QueueStats]]:

@@ -35,6 +35,28 @@ def is_permanent(error: Exception) -> bool:
     return isinstance(error, exceptions.AuthenticationError | exceptions.InvalidResponse)
 
 
+def about_process(why: str, subject: str) -> errors.TransitError:
+    """For a script's word on the process with this pid or, for `doubt`, this name."""
+    if why == "retired":
+        return errors.Retired(f"Process {subject} has retired. Spawn a new one.")
+    if why == "full":
+        return errors.Full(
+            f"The mailbox of process {subject} has no room for this. Let it catch up, or see if it "
+            "is blocked: transit processes show PID"
+        )
+    if why in ("lost", "damaged"):
+        return errors.HistoryLost(
+            f"Redis has lost data of process {subject}, by a flush, an eviction or a rollback. "
+            "Restore it from a backup, or see what is left: transit processes show PID"
+        )
+    if why == "doubt":
+        return errors.HistoryLost(
+            f"No process is named {subject!r}, but the realm has lost data, so there may have been "
+            "one. Restore it, or accept the loss with `transit realm init`."
+        )
+    return errors.NotFound(f"{subject} is not a process of that class in this realm.")
+
+
 def _own_refusal(why: str, detail: str, settings: Settings) -> errors.TransitError:
     if why == "format":
         return errors.Incompatible(
@@ -51,6 +73,16 @@ def _own_refusal(why: str, detail: str, settings: Settings) -> errors.TransitErr
             "This request is past its retry horizon, so Redis cannot tell whether it was carried "
             "out. Make a new one if it is safe to repeat, or raise App(retry_horizon=...)."
         )
+    if why == "absent":
+        problem = "does not exist" if detail == "never" else "has lost its data"
+        return (errors.NotFound if detail == "never" else errors.HistoryLost)(
+            f"The realm {settings.realm!r} at {settings.address} {problem}, and this app has "
+            "create=False. Run `transit realm init`."
+        )
+    if why == "superseded":
+        return errors.Conflict("This request was answered, and its sender has made a later one.")
+    if why != "conflict":
+        return about_process(why, detail)
     if detail == "key":
         return errors.Conflict(
             "This idempotency key was used in the last 24 hours with other arguments. "
@@ -65,7 +97,7 @@ def _own_refusal(why: str, detail: str, settings: Settings) -> errors.TransitErr
 def translate(error: Exception, settings: Settings) -> errors.TransitError:
     server = f"Redis at {settings.address}"
     if why := reason(error):
-        return _own_refusal(why, str(error).split()[-1], settings)
+        return _own_refusal(why, str(error).removeprefix("ERR ").split(" ", 2)[-1], settings)
     if isinstance(error, exceptions.AuthenticationError):
         problem = "refused the password" if "password" in settings.connection_options() else None
         return errors.Denied(

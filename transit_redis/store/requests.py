@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgpack
 
@@ -12,7 +12,9 @@ from transit_redis.core.errors import (
     HistoryLost,
     Incompatible,
     Invalid,
+    NotFound,
     PastHorizon,
+    Retired,
     TransitError,
     Uncertain,
 )
@@ -21,11 +23,14 @@ from transit_redis.store.client import Call, Client
 from transit_redis.store.flow import Flow
 from transit_redis.store.senders import Identity
 
+T_co = TypeVar("T_co", covariant=True)
+
 _MAGIC = b"transit request "
 _FORMAT = 1
-_SCRIPTS = frozenset({"enqueue", "cancel", "retry", "exchange"})
+_SCRIPTS = frozenset({"enqueue", "cancel", "retry", "exchange", "spawn", "send", "name", "operate"})
 _WINDOW_ITEMS = 1000
-_WINDOW_BYTES = 4 * 1024 * 1024
+# A batch's full chunk has a round trip to itself, so that none passes one that was refused.
+_WINDOW_BYTES = 1024 * 1024
 
 
 class Mutation(Call):
@@ -81,7 +86,7 @@ class Mutation(Call):
         return True
 
 
-class Request:
+class Request(Generic[T_co]):
     """A frozen mutation. `bytes(request)` can be kept, and submitted from any process."""
 
     def __init__(self, realm: str, parts: Sequence[Mutation]) -> None:
@@ -90,10 +95,12 @@ class Request:
 
     @property
     def id(self) -> str:
-        """The id of its job, unless an idempotency key gives an earlier job in its place."""
+        """For an enqueue, the id of its job, unless an idempotency key gives an earlier job."""
         part = self.parts[0]
-        local = part.args.get("id") or ids.local_id(ids.request_identity(*part.identity), 0)
-        return str(PactId(local, part.location))
+        own = ids.local_id(ids.request_identity(*part.identity), 0)
+        return str(
+            PactId(part.args["id"] if part.script in ("cancel", "retry") else own, part.location)
+        )
 
     def __repr__(self) -> str:
         return f"<Request {self.id}>"
@@ -108,7 +115,7 @@ class Request:
         return Request.read, (bytes(self),)
 
     @staticmethod
-    def read(source: "Request | bytes") -> "Request":
+    def read(source: "Request[Any] | bytes") -> "Request[Any]":
         if isinstance(source, Request):
             return source
         data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else b""
@@ -132,13 +139,13 @@ def _read_part(identity: Any, script: str, location: Any, args: Any, rest: Any, 
     return part
 
 
-def freeze(client: Client, parts: Sequence[Mutation]) -> Request:
+def freeze(client: Client, parts: Sequence[Mutation]) -> Request[Any]:
     for part in parts:
         part.stamped(client)
     return Request(client.settings.realm, parts)
 
 
-def parts_for(client: Client, request: "Request | bytes") -> Flow[Sequence[Mutation]]:
+def parts_for(client: Client, request: "Request[Any] | bytes") -> Flow[Sequence[Mutation]]:
     request = Request.read(request)
     if request.realm != client.settings.realm:
         raise Invalid(
@@ -181,7 +188,7 @@ def send(
             partition = window[0].location.partition
             answers = yield from client.execute(partition, window, patience=patience)
             replies.update(zip(window, answers, strict=True))
-    except (Conflict, HistoryLost, PastHorizon):
+    except (Conflict, HistoryLost, NotFound, PastHorizon, Retired):
         raise
     except TransitError as error:
         if not any(part.may_have_run for part in parts):

@@ -2,7 +2,8 @@
 
 A script's keys and arguments are declared by using them: each `keys.name` and `args.name` in the
 linked source becomes a key or an argument of the call, so no key can go undeclared. `args.rest` is
-the index in ARGV of whatever follows the named arguments.
+the index in ARGV of whatever follows the named arguments. `args.now`, `args.partition` and
+`args.queue` come from the client.
 """
 
 import functools
@@ -15,6 +16,13 @@ from importlib import resources
 _REQUIRE = re.compile(r"require\('(\w+)'\)")
 _COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
 _FLAGS = re.compile(r"\A-- flags: (\S+)")
+# A module runs when it is first required, so a call pays only for those that it uses.
+_LOADER = """local loaders, loaded = {}, {}
+local function require(name)
+  loaded[name] = loaded[name] or loaders[name]()
+  return loaded[name]
+end
+"""
 
 
 @dataclass(frozen=True)
@@ -33,16 +41,16 @@ def link(entry: str, *, shebang: bool, read: Callable[[str], str] = read_source)
     """`entry` is source text. fakeredis cannot parse the `shebang` line that carries its flags."""
     modules: dict[str, str] = {}
 
-    def inline(source: str) -> str:
+    def gather(source: str) -> str:
         source = _COMMENT.sub("", source)
         for name in _REQUIRE.findall(source):
             if name not in modules:
-                body = inline(read(name))
-                modules[name] = f"local module_{name} = (function()\n{body}\nend)()\n"
-        return _REQUIRE.sub(r"module_\1", source)
+                modules[name] = ""
+                modules[name] = f"function loaders.{name}()\n{gather(read(name))}\nend\n"
+        return source
 
-    main = inline(entry)
-    body = "".join(modules.values()) + main
+    main = gather(entry)
+    body = _LOADER + "".join(modules.values()) + main
     keys = tuple(sorted(set(re.findall(r"\bkeys\.(\w+)", body))))
     args = tuple(sorted(set(re.findall(r"\bargs\.(\w+)", body)) - {"rest"}))
     key_fields = "".join(f"{name} = KEYS[{n}], " for n, name in enumerate(keys, 1))

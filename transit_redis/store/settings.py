@@ -34,6 +34,8 @@ class Settings:
     """For a realm that does not exist yet."""
     deadline: float = 5.0
     retry_horizon: float = 3600.0
+    create: bool = True
+    """Whether a realm that is not there may be created."""
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

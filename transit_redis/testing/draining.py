@@ -1,4 +1,4 @@
-"""Runs due jobs in the calling process, through the real scripts and the real executor."""
+"""Runs due jobs and turns in the calling process, through the real scripts and executor."""
 
 import asyncio
 import contextvars
@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
-from transit_redis.api import executor, interrupts
+from transit_redis.api import failures, interrupts
 from transit_redis.api.app import App
-from transit_redis.api.executor import Batch, Plan, Run
+from transit_redis.api.executor import Batch, Run
+from transit_redis.api.planning import plan_for
 from transit_redis.api.registry import worker_name
 from transit_redis.api.watchdog import Watchdog
 from transit_redis.core.errors import TransitError
 from transit_redis.core.ids import Location
-from transit_redis.core.records import Header
-from transit_redis.store import exchange, queues, requests
+from transit_redis.store import courier, exchange, queues, requests
 from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.testing.clocks import clock
@@ -29,6 +29,8 @@ class Drained:
     succeeded: int = 0
     retried: int = 0
     failed: int = 0
+    """Jobs that failed, and processes that were blocked."""
+    turns: int = 0
     errors: list[BaseException] = field(default_factory=list)
     """What the handlers raised, in order."""
 
@@ -43,13 +45,15 @@ class _Execute(NamedTuple):
 
     def perform(self) -> BaseException | None:
         if self.run.plan.is_async and self.loop:
-            return self.loop.run(executor.aexecute(self.run), context=contextvars.copy_context())
-        return contextvars.copy_context().run(executor.execute, self.run)
+            return self.loop.run(
+                self.run.plan.aexecute(self.run), context=contextvars.copy_context()
+            )
+        return contextvars.copy_context().run(self.run.plan.execute, self.run)
 
     async def aperform(self) -> BaseException | None:
         if self.run.plan.is_async:
-            return await asyncio.create_task(executor.aexecute(self.run))
-        return await asyncio.to_thread(executor.execute, self.run)
+            return await asyncio.create_task(self.run.plan.aexecute(self.run))
+        return await asyncio.to_thread(self.run.plan.execute, self.run)
 
 
 @dataclass
@@ -61,22 +65,37 @@ class _Drain:
     loop: asyncio.Runner | None = None
     tally: Drained = field(default_factory=Drained)
     watchdog: Watchdog = field(default_factory=Watchdog)
+    claims: int = 0
     tasks_met: set[str] = field(default_factory=set)
 
     def everything(self) -> Flow[Drained]:
         client = self.app.client
         while True:
-            attempts, waits = self.tally.attempts, []
-            for location in (yield from queues.locations(client)):
+            yield from self._run_errands()
+            claims, waits = self.claims, []
+            locations = yield from queues.locations(client)
+            for location in locations:
                 if self.only is None or location.queue in self.only:
                     waits.append((yield from self._empty(location)))
                     while (yield from queues.sweep(client, location.partition, [location.queue])):
                         pass
-            if self.tally.attempts == attempts:
-                wait = min(filter(None, waits), default=None)
-                if not (self.fast_forward and wait):
-                    return self.tally
-                clock(self.app).advance(wait)
+            # A claim that brought nothing may still have ended a job or a process.
+            if self.claims > claims or (yield from self._run_errands()):
+                continue
+            if not self.fast_forward:
+                return self.tally
+            for location in locations:
+                if due := (yield from queues.next_timer(client, location)):
+                    waits.append(max(due - client.now(location.partition), 1) / 1000)
+            if not (wait := min(filter(None, waits), default=None)):
+                return self.tally
+            clock(self.app).advance(wait)
+
+    def _run_errands(self) -> Flow[bool]:
+        client, progressed = self.app.client, False
+        for partition in range((yield from client.partitions())):
+            progressed |= (yield from courier.make_round(client, partition, everything=True))[0]
+        return progressed
 
     def _exchange(self, location: Location, orders: list[Order], demand: Demand) -> Flow[Reply]:
         part = exchange.build(self.app.client, location, orders, demand)
@@ -85,7 +104,8 @@ class _Drain:
     def _catalog_line(self, task: str) -> str:
         definition = self.app.find(task)
         once = bool(definition and definition.options.get("at_most_once"))
-        return exchange.catalog_line(task, int(definition is not None), 0, True, once)
+        inputs = definition.inputs_wanted if definition else 1
+        return exchange.catalog_line(task, int(definition is not None), 0, True, once, inputs)
 
     def _empty(self, location: Location) -> Flow[float | None]:
         """Runs all that is due there, and returns the seconds until more will be."""
@@ -111,20 +131,19 @@ class _Drain:
     def _run(self, batch: Batch, local: bytes, record: bytes) -> Flow[None]:
         try:
             text, admitted_at, payload = record.split(b"\n", 2)
-            header = Header.read(text)
+            plan = plan_for(self.app, text)
         except (ValueError, TypeError) as damage:
-            yield from self._conclude(batch, local, *executor.unreadable(damage))
+            yield from self._conclude(batch, local, *failures.unreadable(damage))
             self.tally.failed += 1
+            self.claims += 1
             return
-        definition = self.app.find(header.task)
-        assert definition is not None, "a claim takes only the tasks in the catalog"
-        if definition.is_async and self.loop and _in_coroutine():
+        if plan.is_async and self.loop and _in_coroutine():
             yield from self._conclude(batch, local, exchange.HAND_BACK, b"")
             raise TransitError(
-                f"drain cannot run the async task {header.task} from a coroutine. "
+                f"drain cannot run the async task {plan.name} from a coroutine. "
                 "Use `await adrain(app)`."
             )
-        attempt = Run(batch, local, Plan(definition, header), admitted_at, payload)
+        attempt = Run(batch, local, plan, admitted_at, payload)
         attempt.started_at = monotonic()
         if attempt.plan.timeout:
             self.watchdog.watch(attempt)
@@ -132,7 +151,11 @@ class _Drain:
             error = yield _Execute(attempt, self.loop)
         finally:
             self.watchdog.forget(attempt)
-        yield from self._conclude(batch, local, attempt.verdict, attempt.report)
+        reply = yield from self._conclude(batch, local, attempt.verdict, attempt.report)
+        if attempt.verdict == exchange.COMMIT:
+            self.tally.turns += 0 if reply.refused else attempt.turns
+            if reply.refused:
+                yield from self._conclude(batch, local, exchange.YIELD, b"")
         self._count(attempt, error)
 
     def _conclude(self, batch: Batch, local: bytes, verdict: Verdict, report: bytes) -> Flow[Reply]:
@@ -141,18 +164,19 @@ class _Drain:
 
     def _count(self, attempt: Run, error: BaseException | None) -> None:
         tally = self.tally
+        self.claims += 1
         if error is None:
-            tally.succeeded += 1
+            tally.succeeded += attempt.verdict != exchange.COMMIT
         elif not isinstance(error, Exception) and not attempt.interruption:
             raise error  # Ctrl-C, or the test framework's own exception.
         else:
             tally.errors.append(error)
-            tally.retried += attempt.verdict.verb == "release_after"
-            tally.failed += attempt.verdict.verb != "release_after"
-        if tally.attempts > self.limit:
+            tally.retried += not attempt.is_final
+            tally.failed += attempt.is_final
+        if self.claims > self.limit:
             raise TransitError(
                 f"drain has run more than {self.limit:,} attempts, the last of {attempt}. "
-                "Does a job retry or enqueue itself for ever? If not, raise limit."
+                "Does it retry, or make more work, for ever? If not, raise limit."
             )
 
 
@@ -163,10 +187,10 @@ def drain(
     fast_forward: bool = False,
     limit: int = 10_000,
 ) -> Drained:
-    """Runs due jobs, one at a time, until there is none; also those that the jobs enqueue.
+    """Runs due jobs, turns and timers, one at a time, until none is left; also those they cause.
 
-    With `fast_forward`, it moves the app's test clock past every delay and backoff too. In a
-    coroutine, use `adrain` to run async handlers.
+    With `fast_forward`, it moves the app's test clock past every delay, backoff and timer too.
+    In a coroutine, use `adrain` to run async handlers.
     """
     loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     try:

@@ -95,7 +95,7 @@ class Page:
 
     def finish(self, index: int, verdict: Verdict, report: bytes) -> bool:
         """Returns whether the supervisor could now settle the job."""
-        if verdict == FORGET:
+        if verdict == FORGET and not report:
             self.marks[index] = FORGOTTEN
             return True
         self.marks[index] = UNLOGGED

@@ -9,6 +9,7 @@ from transit_redis.core.ids import MAX_PARTITIONS
 from transit_redis.store import exchange
 from transit_redis.store.client import Client
 from transit_redis.store.flow import Flow, arun
+from transit_redis.store.opening import Resized
 from transit_redis.store.requests import Mutation
 from transit_redis.store.settings import Settings
 from transit_worker.logs import Trouble
@@ -23,14 +24,16 @@ class Uplink:
         # Its own connections: a blocking wait for each partition must not starve the handlers'.
         self.client = Client(settings, async_limit=4 * MAX_PARTITIONS)
         self.trouble = Trouble()
+        self.resized = asyncio.Event()
+        """Set when the realm has been made anew with another number of partitions."""
 
     async def persist(self, operation: Callable[..., Flow[T]], /, *args: Any, **kwargs: Any) -> T:
         """Runs `operation(client, ...)` until Redis has answered it."""
         while True:
             try:
                 result = await arun(operation(self.client, *args, **kwargs))
-            except (HistoryLost, PastHorizon):
-                raise
+            except Resized:
+                self.resized.set()
             except TransitError as error:
                 self.trouble.report(error)
                 await asyncio.sleep(0 if isinstance(error, Unavailable) else _PAUSE_AFTER_REFUSAL)
@@ -40,7 +43,13 @@ class Uplink:
 
     async def exchange(self, mutation: Mutation) -> exchange.Reply | None:
         """None if it has grown too old to send. Its orders are safe to send in a new one."""
-        try:
-            return await self.persist(exchange.send, mutation)
-        except (HistoryLost, PastHorizon):
-            return None
+        return await self.persist(_send_unless_stale, mutation)
+
+
+def _send_unless_stale(client: Client, mutation: Mutation) -> Flow[exchange.Reply | None]:
+    try:
+        return (yield from exchange.send(client, mutation))
+    except (HistoryLost, PastHorizon) as error:
+        if isinstance(error, Resized) or not mutation.may_have_run:
+            raise
+        return None

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -24,8 +25,8 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TransitError as error:
-            lines = "\n".join([str(error), *getattr(error, "__notes__", ())]).split("\n")
-            raise click.ClickException("\n".join(map(as_text, lines))) from None
+            text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            raise click.ClickException(_as_lines(text)) from None
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -79,3 +80,22 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         table.add_row(*(Text(f"{x:,}" if isinstance(x, int) else as_text(str(x))) for x in row))
     console = Console()
     (console if console.is_terminal else Console(width=10_000)).print(table)
+
+
+def plain(value: Any) -> Any:
+    """The nearest that JSON has."""
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else str(key): plain(value[key]) for key in value}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def print_text(text: str, *, err: bool = False) -> None:
+    click.echo(_as_lines(text), err=err)
+
+
+def _as_lines(text: str) -> str:
+    return "\n".join(map(as_text, text.split("\n")))

@@ -9,8 +9,7 @@ import click
 
 from transit_redis import Invalid, Job, JobFailed, TooLarge
 from transit_redis.core.options import Options
-from transit_worker.cli.common import app_for, with_settings
-from transit_worker.logs import as_text
+from transit_worker.cli.common import app_for, plain, print_text, with_settings
 
 
 def _finite(text: str) -> float:
@@ -115,19 +114,7 @@ def _print_result(job: Job[Any]) -> bool:
     try:
         result = job.result()
     except JobFailed as error:
-        text = f"{error}\n{error.traceback or ''}".rstrip()
-        click.echo("\n".join(map(as_text, text.split("\n"))), err=True)
+        print_text(f"{error}\n{error.traceback or ''}".rstrip(), err=True)
         return False
-    click.echo(json.dumps(_plain(result)))
+    click.echo(json.dumps(plain(result)))
     return True
-
-
-def _plain(value: Any) -> Any:
-    """The nearest that JSON has."""
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): _plain(value[key]) for key in value}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    return value if value is None or isinstance(value, str | int) else str(value)

@@ -5,7 +5,9 @@ import dataclasses
 import click
 
 from transit_redis import QueueStats
-from transit_redis.store import presence
+from transit_redis.core.mail import Need, describe_task
+from transit_redis.core.units import to_datetime
+from transit_redis.store import presence, processes
 from transit_redis.store.flow import run
 from transit_worker.cli.common import app_for, json_option, print_json, print_table, with_settings
 from transit_worker.logs import count
@@ -31,9 +33,20 @@ def status(as_json: bool, settings: dict[str, str]) -> None:
     """Show the queues and the live workers."""
     app = app_for(settings)
     queues, workers = app.queues(), run(presence.workers(app.client))
+    blocked = run(processes.count_stopped(app.client))
+    noticed = [opened.lost_at for opened in app.client.opened.values() if opened.lost_at]
+    lost_at = to_datetime(min(noticed)) if noticed else None
     if as_json:
         listed = list(map(dataclasses.asdict, queues))
-        print_json({"realm": app.settings.realm, "queues": listed, "workers": workers})
+        print_json(
+            {
+                "realm": app.settings.realm,
+                "queues": listed,
+                "workers": workers,
+                "blocked_processes": blocked,
+                "lost_data_at": lost_at,
+            }
+        )
         return
     click.echo(f"Realm {app.settings.realm!r} at {app.settings.address}\n")
     if queues:
@@ -45,10 +58,17 @@ def status(as_json: bool, settings: dict[str, str]) -> None:
         click.echo("Nothing has been enqueued.")
     for queue in queues:
         for task, waiting in queue.missing_tasks.items():
-            jobs = count(waiting, "job")
+            work = count(waiting, "process" if Need.read(task) else "job")
             click.echo(
-                f"In {queue.name!r}, waiting for a worker that has the task {task!r}: {jobs}."
+                f"In {queue.name!r}, waiting for a worker that has {describe_task(task)}: {work}."
             )
+    if blocked:
+        click.echo(f"{count(blocked, 'process')} blocked. See: transit processes list --blocked")
+    if lost_at:
+        click.echo(
+            f"The realm lost data, as noticed at {lost_at:%Y-%m-%d %H:%M:%S} UTC. "
+            "Acknowledge it with: transit realm init"
+        )
     click.echo()
     if workers:
         print_table(

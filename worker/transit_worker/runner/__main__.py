@@ -27,7 +27,9 @@ from transit_worker.runner.service import Service
 def _load(config: Config) -> App:
     app = load_app(config.app, config.settings)
     if not any(task.function for task in app.definitions.values()):
-        raise Invalid(f"{config.app} has no tasks. Its module must import those that define them.")
+        raise Invalid(
+            f"{config.app} has no tasks or processes. Its module must import those that have."
+        )
     if app.settings.scheme == "memory":
         raise Invalid(
             "A worker cannot share memory:// with other processes. Give it a Redis URL, "

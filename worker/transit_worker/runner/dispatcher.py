@@ -6,13 +6,14 @@ from time import monotonic
 from transit_redis import App
 from transit_redis.api.registry import worker_name
 from transit_redis.core.ids import Location
+from transit_redis.core.mail import describe_task
 from transit_redis.store import exchange
 from transit_redis.store.exchange import HAND_BACK, MAX_BATCH, PARKED, SUSPECT, Demand, Outlook
 from transit_redis.store.requests import Mutation
 from transit_worker.channel import Channel
 from transit_worker.config import Config
 from transit_worker.ledger import REPLY_WITHIN, Page
-from transit_worker.logs import count, log
+from transit_worker.logs import log
 from transit_worker.runner.feed import Feed
 from transit_worker.runner.lanes import HeldRun
 from transit_worker.runner.pacing import Pacer
@@ -210,14 +211,16 @@ class Dispatcher:
         queue = feed.location.queue
         if reply.unmet_task is not None and not self.pacer.meet(reply.unmet_task):
             log.warning(
-                "The queue %r has jobs of %r, a task that this worker lacks. "
-                "They will wait for a worker that has it.",
+                "The queue %r has work that needs %s, which this worker lacks. "
+                "It will wait for a worker that has it.",
                 queue,
-                reply.unmet_task,
+                describe_task(reply.unmet_task),
             )
         if reply.missing:
             log.error(
                 "Redis has lost the data of %s in the queue %r. Is it evicting keys?",
-                count(reply.missing, "job"),
+                "a job or a process"
+                if reply.missing == 1
+                else f"{reply.missing:,} jobs or processes",
                 queue,
             )

@@ -9,7 +9,6 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from transit_redis.api import executor
 from transit_redis.api.executor import Run
 from transit_redis.api.watchdog import Watchdog
 from transit_redis.store.exchange import HAND_BACK
@@ -21,13 +20,11 @@ KILL_AFTER = 2.0
 
 
 class HeldRun(Run):
-    __slots__ = ("index", "pace", "page", "settled")
+    __slots__ = ("index", "pace", "page")
 
     page: Page
     index: int
     pace: Pace
-    settled: threading.Event
-    """Only on a run whose thread waits until it is settled."""
 
 
 class Lane(abc.ABC):
@@ -55,7 +52,7 @@ class Lane(abc.ABC):
             self.hand_back(run)
             return False
         if timeout := run.plan.timeout:
-            verdict = executor.after_failure(run, "timeout")
+            verdict = run.plan.verdict_if_killed(run)
             run.page.limit(run.index, run.started_at + timeout + KILL_AFTER, verdict)
             self._watchdog.watch(run)
         return True
@@ -75,6 +72,7 @@ class SyncLane(Lane):
     def __init__(self, finished: deque[HeldRun], notify: Callable[[], object]) -> None:
         super().__init__(finished, notify)
         self._waiting: queue.SimpleQueue[HeldRun | None] = queue.SimpleQueue()
+        self._unlogged: dict[HeldRun, threading.Event] = {}
 
     def has_waiting(self) -> bool:
         return not self._waiting.empty()
@@ -96,7 +94,7 @@ class SyncLane(Lane):
         waiting, context = self._waiting, self._context
         while run := waiting.get():
             if self._begin(run):
-                context.copy().run(executor.execute, run)
+                context.copy().run(run.plan.execute, run)
                 if self._end(run):
                     self.finished.append(run)
                 else:
@@ -106,10 +104,15 @@ class SyncLane(Lane):
 
     def _settle_first(self, run: HeldRun) -> None:
         """The supervisor cannot settle this one, and the next handler might never let us."""
-        run.settled = threading.Event()
+        settled = self._unlogged[run] = threading.Event()
         self.finished.append(run)
         self.notify()
-        run.settled.wait()
+        settled.wait()
+
+    def note_settled(self, runs: list[HeldRun]) -> None:
+        for run in runs if self._unlogged else ():
+            if settled := self._unlogged.pop(run, None):
+                settled.set()
 
 
 class AsyncLane(Lane):
@@ -139,7 +142,7 @@ class AsyncLane(Lane):
 
     async def _serve(self, run: HeldRun) -> None:
         if self._begin(run):
-            await executor.aexecute(run)
+            await run.plan.aexecute(run)
             self._end(run)
             self.finished.append(run)
         del self._tasks[run]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from transit_redis import App
+from transit_redis.api.task import Definition
 from transit_redis.store import exchange
 from transit_redis.store.exchange import MAX_BATCH, Room
 
@@ -20,6 +21,7 @@ class Pace:
 
     lane: int
     once: bool
+    definition: Definition | None
     cost: float = 2 * _GREATEST_HORIZON
     held: int = 0
     ran: int = 0
@@ -60,7 +62,7 @@ class Pacer:
         """Adds a task to the catalog, and returns whether this runner has its code."""
         if task not in self.paces and (definition := self.app.find(task)):
             once = definition.options.get("at_most_once", False)
-            self.paces[task] = Pace(int(definition.is_async), once)
+            self.paces[task] = Pace(int(definition.is_async), once, definition)
             self._lanes_in_use.add(self.paces[task].lane)
             self._lacking.discard(task)
         if task not in self.paces:
@@ -78,6 +80,7 @@ class Pacer:
                 _micros(min(pace.cost, horizon)),
                 pace.cost > horizon,
                 pace.once,
+                pace.definition.inputs_wanted if pace.definition else 1,
             )
             for task, pace in self.paces.items()
         ]

@@ -5,10 +5,12 @@ import dataclasses
 import os
 
 from transit_redis import App
+from transit_redis.store import courier
 from transit_redis.store.client import Client
 from transit_worker.channel import Channel
 from transit_worker.config import Config
 from transit_worker.ledger import Page
+from transit_worker.logs import count
 from transit_worker.runner.dispatcher import Dispatcher
 from transit_worker.runner.lookout import Lookout, first_queues
 from transit_worker.tasks import Tasks
@@ -24,9 +26,11 @@ class Service:
         self.dispatcher = Dispatcher(app, config, pages, channel, self._tasks)
 
     async def run(self) -> None:
-        task_count = sum(1 for task in self._app.definitions.values() if task.function)
+        tasks = [task for task in self._app.definitions.values() if task.function and not task.kind]
+        counts = {"task": len(tasks), "process class": len(self._app.kinds)}
+        served = " and ".join(count(number, noun) for noun, number in counts.items() if number)
         settings = dataclasses.asdict(self._app.settings)
-        self._channel.send("ready", settings, task_count, first_queues(self._app, self._config))
+        self._channel.send("ready", settings, served, first_queues(self._app, self._config))
         self._tasks.start(self._obey())
         await self._tasks.until(self._done)
         self.dispatcher.stock.narrator.sum_up()
@@ -61,12 +65,17 @@ class Service:
             Lookout(self._app, self._config, self.dispatcher, partition)
             for partition in range(partitions)
         ]
+        self._tasks.start(self._make_way_if_resized())
         if not self._config.isolated:
             for lookout in lookouts:
                 self._tasks.start(_survey_and_watch(lookout))
         if self._config.burst or self._config.isolated:
             await self._until_nothing_is_due(lookouts)
             self.stop()
+
+    async def _make_way_if_resized(self) -> None:
+        await self.dispatcher.uplink.resized.wait()
+        self.stop()
 
     async def _until_nothing_is_due(self, lookouts: list[Lookout]) -> None:
         """Until a survey that began after the last job ended finds nothing."""
@@ -75,8 +84,13 @@ class Service:
         while True:
             await dispatcher.idle.wait()
             progress = dispatcher.stock.progress
+            rounds = [
+                await dispatcher.uplink.persist(courier.make_round, partition, everything=True)
+                for partition in range(len(lookouts))
+            ]
             await asyncio.gather(*(lookout.survey() for lookout in lookouts))
-            if dispatcher.idle.is_set() and dispatcher.stock.progress == progress:
+            carried = any(each.progressed for each in rounds)
+            if dispatcher.idle.is_set() and dispatcher.stock.progress == progress and not carried:
                 return
 
 

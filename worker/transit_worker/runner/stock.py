@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from time import monotonic
 
 from transit_redis import App, Interrupted
-from transit_redis.api import executor, interrupts
+from transit_redis.api import executor, failures, interrupts
 from transit_redis.api.executor import Batch, Plan
+from transit_redis.api.planning import plan_for
 from transit_redis.core.ids import Location
-from transit_redis.core.records import Header
-from transit_redis.store.exchange import HAND_BACK, MAX_BATCH, Holding, Order, Verdict
+from transit_redis.store.exchange import COMMIT, HAND_BACK, MAX_BATCH, Holding, Order, Verdict
 from transit_worker.ledger import CLOSED, Page
 from transit_worker.runner.lanes import AsyncLane, HeldRun, SyncLane
 from transit_worker.runner.narrator import Narrator
@@ -43,10 +43,8 @@ class Stock:
         return bool(self._runs)
 
     def _make_plan(self, text: bytes) -> tuple[Plan, Pace]:
-        header = Header.read(text)
-        definition = self._app.find(header.task)
-        assert definition is not None, "a claim takes only the tasks in the catalog"
-        return Plan(definition, header), self._pacer.paces[header.task]
+        plan = plan_for(self._app, text)
+        return plan, self._pacer.paces[plan.header.task]
 
     def receive(
         self, page: Page, location: Location, holdings: list[Holding]
@@ -67,8 +65,8 @@ class Stock:
                     plan, pace = plan_of(header)
                 except (ValueError, TypeError, AttributeError) as error:
                     run = HeldRun(batch, local, executor.NO_PLAN, b"", b"")
-                    run.verdict, run.report = executor.unreadable(error)
-                    run.duration, pace = 0.0, Pace(0, False)
+                    run.verdict, run.report = failures.unreadable(error)
+                    run.duration, pace = 0.0, Pace(0, False, None)
                     self._finished.append(run)
                 else:
                     run = HeldRun(batch, local, plan, admitted_at, payload)
@@ -107,13 +105,13 @@ class Stock:
 
     def close(self, runs: list[HeldRun], refused: Collection[bytes]) -> None:
         """For runs of one order, which Redis has answered."""
+        accepted = [run for run in runs if run.id not in refused] if refused else runs
         if runs[0].verdict.verb == "succeeded":
-            self.narrator.succeeded([r for r in runs if r.id not in refused] if refused else runs)
+            self.narrator.succeeded(accepted)
+        elif runs[0].verdict == COMMIT:
+            self.narrator.committed(accepted)
         page = runs[0].page
-        if runs[0].report:
-            for run in runs:
-                if hasattr(run, "settled"):
-                    run.settled.set()
+        self.sync_lane.note_settled(runs)
         self._unclosed[page] -= len(runs)
         if not self._unclosed[page]:
             del self._unclosed[page], self._runs[page]
@@ -156,5 +154,5 @@ def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
 
 def order_for(runs: list[HeldRun]) -> Order:
     first = runs[0]
-    reports = [run.report for run in runs] if first.report else ()
-    return Order(first.verdict, first.batch.pact.token, [run.id for run in runs], reports)
+    ids, reports = [run.id for run in runs], [run.report for run in runs]
+    return Order(first.verdict, first.batch.pact.token, ids, reports if any(reports) else ())

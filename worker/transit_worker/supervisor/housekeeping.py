@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from transit_redis.store import presence, queues
+from transit_worker.supervisor import couriers
+from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
 _ANNOUNCE_INTERVAL = 5.0
@@ -16,6 +18,17 @@ async def announce(uplink: Uplink, name: str, describe: Callable[[], dict[str, A
     while True:
         await uplink.persist(presence.announce, name, describe(), int(3000 * _ANNOUNCE_INTERVAL))
         await asyncio.sleep(_ANNOUNCE_INTERVAL)
+
+
+async def tend_partitions(uplink: Uplink, tasks: Tasks) -> None:
+    tended = 0
+    while True:
+        for partition in range(tended, uplink.client.known_partitions):
+            tasks.start(sweep(uplink, partition))
+            couriers.start(uplink, tasks, partition)
+            tended += 1
+        await uplink.resized.wait()
+        uplink.resized.clear()
 
 
 async def sweep(uplink: Uplink, partition: int) -> None:

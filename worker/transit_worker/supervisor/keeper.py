@@ -1,14 +1,25 @@
 """Acts in Redis for the runners: renews their leases, and sends the verdicts that they cannot."""
 
 import asyncio
+import logging
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from transit_redis.core import ids
 from transit_redis.core.ids import Location, PactId
+from transit_redis.core.turns import Refusal
 from transit_redis.store import exchange
-from transit_redis.store.exchange import CRASHED, HAND_BACK, MAX_BATCH, SUSPECT, Order, Verdict
+from transit_redis.store.exchange import (
+    COMMIT,
+    CRASHED,
+    HAND_BACK,
+    MAX_BATCH,
+    SUSPECT,
+    YIELD,
+    Order,
+    Verdict,
+)
 from transit_redis.store.senders import Identity
 from transit_worker.logs import log
 from transit_worker.tasks import Tasks
@@ -138,6 +149,13 @@ class Keeper:
                 elif verdict == self._heartbeat:
                     # A lapse alone does not end a holder's authority, but it must claim again.
                     to_do[job] = batch[job]._replace(verdict=self._reclaim)
+                elif verdict == COMMIT:
+                    # A refused commit changes nothing, so a holder still has to release.
+                    to_do[job] = Errand(YIELD)
+                    if batch[job].on_refusal and self._newer_tokens.get(job, job.token):
+                        _report_refused_turn(
+                            PactId(job.id.decode(), location), reply.reasons[job.id]
+                        )
                 elif on_refusal := batch[job].on_refusal:
                     on_refusal(job)
         return to_do
@@ -151,3 +169,10 @@ class Keeper:
             self._newer_tokens.move_to_end(job)
         if len(self._newer_tokens) > _JOBS_REMEMBERED:
             self._newer_tokens.popitem(last=False)
+
+
+def _report_refused_turn(pid: PactId, reason: str) -> None:
+    refusal = Refusal.LOST if reason == "unknown" else Refusal(reason)
+    is_routine = refusal in (Refusal.RETIRED, Refusal.CUTOFF, Refusal.WITHDRAWN)
+    level = logging.INFO if is_routine else logging.WARNING
+    log.log(level, "A turn of %s was not committed: %s.", pid, refusal.explanation)

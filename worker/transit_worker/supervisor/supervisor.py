@@ -149,9 +149,9 @@ class Supervisor:
             match message:
                 case ["failed", text]:
                     child.failure = text
-                case ["ready", settings, task_count, queues]:
+                case ["ready", settings, served, queues]:
                     if not self._connected:
-                        connecting = self._connect(Settings(**settings), task_count, queues)
+                        connecting = self._connect(Settings(**settings), served, queues)
                         self._connected = self._tasks.start(connecting)
                     await asyncio.wait([self._connected])
                     if self._keeper and not self._stopping.is_set():
@@ -177,7 +177,7 @@ class Supervisor:
                         child.auditor.look()
                 await wait(keeper.drained, term)
 
-    async def _connect(self, settings: Settings, task_count: int, queues: list[str]) -> None:
+    async def _connect(self, settings: Settings, served: str, queues: list[str]) -> None:
         config, uplink = self._config, Uplink(settings)
         try:
             await arun(uplink.client.partitions())
@@ -186,7 +186,7 @@ class Supervisor:
             if config.burst:
                 raise
             uplink.trouble.report(error)
-        partitions = await uplink.persist(Client.partitions)
+        await uplink.persist(Client.partitions)
         self._uplink = uplink
         self._keeper = Keeper(uplink, self._tasks, config.lease_millis, self._on_suspects)
         self._tasks.start(self._vouch_for_leases(self._keeper))
@@ -202,11 +202,10 @@ class Supervisor:
             }
 
         self._tasks.start(housekeeping.announce(uplink, worker_name(), describe))
-        for partition in range(partitions):
-            self._tasks.start(housekeeping.sweep(uplink, partition))
+        self._tasks.start(housekeeping.tend_partitions(uplink, self._tasks))
         log.info(
-            "Serving %s of %s on %s, with %s. Realm %r at %s.",
-            count(task_count, "task"),
+            "Serving %s from %s, on %s, with %s. Realm %r at %s.",
+            served,
             config.app,
             ", ".join(map(repr, queues)),
             count(config.runners, "runner"),

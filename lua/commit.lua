@@ -1,0 +1,135 @@
+-- Commit: the holder of a process publishes its turns, each judged on its own, and releases it.
+-- A proposal is fields: "<revision>\t<task>\t<verb>\t<cause>\t<delay>", for how the visit ends;
+-- the report of a failed turn; and then for each turn "<position> <turns> <input> <outputs>", the
+-- new state or nothing, the outcome for a caller, and the outputs.
+local fields = require('fields')
+local lifecycle = require('lifecycle')
+local lives = require('lives')
+local mail = require('mail')
+local outbox = require('outbox')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+local post = require('post')
+local processes = require('processes')
+local release = require('release')
+local timers = require('timers')
+local turns = require('turns')
+
+-- Also if it has fired and has not been read.
+local function disarm(process, output)
+  local armed = timers.remove(timers.slot(process.id, 't' .. output.name))
+  local recipient = string.match(armed or '', '^fired\t(.*)$') or output.source
+  post.route(outbox.output('withdraw', recipient, '', output.source, output.name, ''))
+end
+
+-- Outputs that act on the process's own partition. Any other is routed.
+local OWN = { disarm = disarm }
+
+function OWN.arm(process, output)
+  disarm(process, output)
+  timers.arm(timers.slot(process.id, 't' .. output.name), output.body,
+    partition.instant(output.detail), output.destination == output.source)
+end
+
+function OWN.await(process, output)
+  timers.put(timers.slot(process.id, 'a' .. output.name), output.body, true)
+  if output.detail ~= '' then
+    local timeout = outbox.output('outcome', output.source, '', output.source, output.name,
+      'timeout \n')
+    timers.arm(timers.slot(process.id, 'o' .. output.name), timeout,
+      partition.instant(output.detail), true)
+  end
+end
+
+function OWN.spawn(_, output)
+  lives.spawn(output.id, string.match(output.body, '^([^\n]*)\n(.*)$'))
+end
+
+function OWN.quit(process)
+  process.quits = true
+end
+
+local function publish(process, text)
+  local own = OWN[string.match(text, '^%l+')]
+  if own then
+    own(process, post.parse(text))
+  else
+    post.route(text)
+  end
+end
+
+local function input_kind(input)
+  return not input and 'missing' or input == mail.WITHDRAWN and 'withdrawn' or 'present'
+end
+
+-- Returns how many turns it committed, and why it refused the next, if it did.
+local function take_turns(process, is_holder, read)
+  local count, state, refusal = 0, nil, nil
+  for head in read do
+    local position, prior, seen, outputs = string.match(head, '^(%d+) (%d+) (%l+) (%d+)$')
+    local proposal = {
+      position = tonumber(position), turns = tonumber(prior), input = seen, is_first = count == 0,
+    }
+    local input = mail.get(process, proposal.position)
+    refusal = turns.refusal(process, proposal, is_holder, input_kind(input), partition.now)
+    if refusal then
+      break
+    end
+    local changed, outcome = read(), read()
+    state = changed ~= '' and changed or state
+    count, process.turns, process.consumed = count + 1, process.turns + 1, proposal.position
+    for _ = 1, tonumber(outputs) do
+      publish(process, read())
+    end
+    mail.remove(process, proposal.position, input, outcome)
+    if process.quits then
+      break
+    end
+  end
+  if state then
+    redis.call('HSET', keys.process_states, process.id, state)
+  end
+  return count, refusal
+end
+
+-- Returns the next version of the pact and the report that goes with it; or nil and the reason for
+-- a refusal, which has changed nothing.
+return function(id, pact, retainer, proposal)
+  local process, absence = processes.find(id)
+  if not process then
+    return nil, absence
+  end
+  local read = fields.reader(proposal)
+  local revision, task, verb, cause, delay =
+    string.match(read(), '^(%d+)\t([^\t]*)\t([%l_]+)\t(%l+)\t(%d+)$')
+  local report = read()
+  local is_holder = lifecycle.on_release(pact.state, retainer, partition.now) ~= nil
+  local count, refusal = take_turns(process, is_holder, read)
+  if count == 0 and (refusal or not is_holder) then
+    return nil, refusal or 'generation'
+  elseif refusal then
+    task, verb, cause, delay = '', 'release_after', 'yielded', 0
+  end
+
+  if count > 0 then
+    -- What is counted against a process is counted against one input.
+    pact = pacts.change(pact, { attempts = 1, failures = 0, crashes = 0 })
+    if process.revision ~= tonumber(revision) then
+      process.revision = tonumber(revision)
+      places.add_route(process.queue, processes.task(process))
+    end
+    processes.save(process)
+  end
+  if process.quits or processes.is_over(process) then
+    return lives.finish(process, pact)
+  elseif process.consumed == process.admitted then
+    return release.to_rest(pact, retainer, '')
+  elseif verb == 'blocked' then
+    return release.to_rest(pact, retainer, 'blocked', cause), report
+  end
+  task = task ~= '' and task or processes.task(process)
+  redis.call('HSET', keys.pacts, id, processes.pact_record(task))
+  local spec = { task = task, priority = 0, process = true }
+  return release.to_queue(pact, retainer, cause, partition.after(tonumber(delay)), spec), report
+end

@@ -1,0 +1,65 @@
+-- Whether the partition still has its past, and the record that it does not.
+-- An epoch is one run of one server. A past epoch keeps the number of its last admission.
+local partition = require('partition')
+
+local history = {}
+
+-- It stands until an operator acknowledges it.
+function history.record_loss()
+  redis.call('HSETNX', keys.meta, 'lost_at', partition.integer(partition.clock))
+end
+
+-- `epoch` may be the start of an epoch's id.
+function history.survived(epoch, admission)
+  if string.sub(partition.epoch, 1, #epoch) == epoch then
+    return true
+  end
+  for past, last in string.gmatch(redis.call('HGET', keys.meta, 'past_epochs'), '(%x+):(%d+)') do
+    if string.sub(past, 1, #epoch) == epoch and admission <= tonumber(last) then
+      return true
+    end
+  end
+  return false
+end
+
+-- `moment` is "<epoch> <admission>" from a receipt, or empty for no moment at all. A receipt that
+-- the partition does not know proves a flush or a rollback, which is recorded once an epoch.
+function history.includes(moment)
+  local epoch, admission = string.match(moment, '^(%x+) (%d+)$')
+  if not epoch or history.survived(epoch, tonumber(admission)) then
+    return true
+  elseif redis.call('HGET', keys.meta, 'acknowledged') ~= partition.epoch then
+    history.record_loss()
+  end
+  return false
+end
+
+-- Whether something that is not there may have been evicted. `missing` is how many its hash lacks.
+function history.may_have_evicted(admission, missing)
+  if missing > 0 then
+    history.record_loss()
+  end
+  local through = tonumber(redis.call('HGET', keys.meta, 'lost_through') or '') or -1
+  return admission ~= nil and (missing > 0 or admission <= through)
+end
+
+function history.moment()
+  return partition.epoch .. ' ' .. redis.call('HGET', keys.meta, 'admissions')
+end
+
+-- Returns the moment of a new admission.
+function history.admit()
+  return string.format('%s %d', partition.epoch, redis.call('HINCRBY', keys.meta, 'admissions', 1))
+end
+
+-- How many pacts of this queue, processes or names are missing from the hash that holds them.
+function history.missing_pacts()
+  local counts = redis.call('HMGET', keys.counters, 'admitted', 'forgotten', 'awake')
+  return (counts[1] or 0) - (counts[2] or 0) + (counts[3] or 0) - redis.call('HLEN', keys.pacts)
+end
+
+function history.missing(counter, key)
+  return (redis.call('HGET', keys.meta, counter) or 0) - redis.call('HLEN', key)
+end
+
+return history

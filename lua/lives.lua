@@ -1,0 +1,119 @@
+-- How a process begins and ends: spawn, retirement, and clean-up in bounded steps.
+local lifecycle = require('lifecycle')
+local mail = require('mail')
+local moves = require('moves')
+local names = require('names')
+local outbox = require('outbox')
+local overrule = require('overrule')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+local processes = require('processes')
+local timers = require('timers')
+
+local lives = {}
+
+lives.CLEANED_PER_STEP = 200
+
+local function remind(process, name, kind, due, personal)
+  local pid = processes.pid(process)
+  local output = outbox.output(kind, pid, '', pid, '', '')
+  timers.arm(timers.slot(process.id, name), output, due, personal)
+end
+
+-- `birth` is "<kind>\t<queue>\t<revision>\t<limit>\t<keep>\t<lifetime>\t<window>\t<name>".
+function lives.spawn(id, birth, state)
+  local kind, queue, revision, limit, keep, lifetime, window, name =
+    string.match(birth, '^([^\t]*)\t([^\t]*)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(.*)$')
+  local process = {
+    id = id, kind = kind, queue = queue, status = 'active', revision = tonumber(revision),
+    generation = 0, turns = 0, admitted = 0, consumed = 0, cancelled = 0, careful = 0,
+    limit = tonumber(limit), keep = tonumber(keep), spawned_at = partition.now,
+    cutoff = lifetime == '0' and 0 or partition.now + lifetime, window = tonumber(window),
+    ended_at = 0, marks = '', name = name,
+  }
+  processes.save(process)
+  redis.call('HSET', keys.process_states, id, state)
+  redis.call('HINCRBY', keys.meta, 'processes', 1)
+  places.add_route(queue, processes.task(process))
+  if process.cutoff > 0 then
+    remind(process, 'c', 'retire', process.cutoff + process.window, true)
+  end
+  return process
+end
+
+-- Retires a process whose pact the caller has in hand. Returns the pact's last version.
+function lives.finish(process, pact)
+  local late = process.cutoff > 0 and process.cutoff < partition.now
+  process.status, process.ended_at = 'retired', late and process.cutoff or partition.now
+  processes.save(process)
+  redis.call('ZREM', keys.stopped, process.id)
+  remind(process, 'x', 'clean', partition.now, false)
+  local taken = lifecycle.on_claim('retirement', partition.now, 0)
+  return pacts.change(pact, { state = lifecycle.on_settle(taken, 'retirement'), place = 'idle' })
+end
+
+-- Shuts out any holder.
+function lives.retire(process)
+  if process.status == 'retired' then
+    return
+  end
+  local pact = pacts.read(redis.call('HGET', keys.states, process.id))
+  local last = lives.finish(process, pact)
+  if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
+    overrule.void_entry(process.id, pact)
+    moves.add(process.id, pact, last)
+    moves.flush()
+  end
+end
+
+local function cancel_inputs(process, limit)
+  local first = process.consumed + process.cancelled + 1
+  local last = math.min(process.admitted, first + limit - 1)
+  for position = first, last do
+    local input = mail.get(process, position)
+    if input then
+      mail.remove(process, position, input, 'retired \n')
+    end
+  end
+  process.cancelled = last - process.consumed
+  processes.save(process)
+  return last - first + 1
+end
+
+local function drop_belongings(process, limit)
+  local slots = timers.belongings(process.id, limit)
+  for _, slot in ipairs(slots) do
+    local value = timers.remove(slot)
+    if value and string.byte(slot, #process.id + 2) == string.byte('d') then
+      require('post').route(value) -- It cannot be admitted, which is recorded and answered.
+    end
+  end
+  return #slots
+end
+
+local function forget(process)
+  local pid = processes.pid(process)
+  local home, name = string.match(process.name, '^(%d+) (.*)$')
+  if home == args.partition then
+    names.unbind(name, pid)
+  elseif home then
+    require('post').route(outbox.output('unbind', '.' .. home .. '.', '', pid, name, ''))
+  end
+  processes.delete(process)
+end
+
+-- One step: unread inputs are cancelled, timers dropped, and after `keep` the process is forgotten.
+function lives.clean(process)
+  local limit = lives.CLEANED_PER_STEP
+  limit = limit - cancel_inputs(process, limit)
+  if limit == 0 or drop_belongings(process, limit) == limit then
+    remind(process, 'x', 'clean', partition.now, false)
+  elseif partition.now < process.ended_at + process.keep then
+    remind(process, 'x', 'clean', process.ended_at + process.keep, false)
+  else
+    forget(process)
+  end
+end
+
+return lives

@@ -1,0 +1,56 @@
+-- Outputs that wait to be carried to another queue or partition, or to a full mailbox.
+-- An output is "<kind>\t<destination>\t<detail>\t<source>\t<name>\n<body>". Those for one
+-- destination are a channel, in which each has a higher number than the last.
+local partition = require('partition')
+local places = require('places')
+
+local outbox = {}
+
+function outbox.output(kind, destination, detail, source, name, body)
+  return table.concat({ kind, destination, detail, source, name }, '\t') .. '\n' .. body
+end
+
+function outbox.has(channel)
+  return redis.call('ZSCORE', keys.channels, channel)
+end
+
+-- Numbers follow the clock, so that none is issued again after a flush or a rollback: the
+-- destination would take it for a repeat.
+local function next_number()
+  local last = tonumber(redis.call('HGET', keys.meta, 'outputs')) or 0
+  local number = math.max(last + 1, partition.clock * 1024)
+  redis.call('HSET', keys.meta, 'outputs', partition.integer(number))
+  return string.format('%016d', number)
+end
+
+function outbox.add(channel, output)
+  redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. next_number() .. output)
+  if redis.call('ZADD', keys.channels, 'NX', partition.integer(partition.now), channel) == 1 then
+    places.wake(keys.errand)
+  end
+end
+
+-- The number and text of the channel's first output after the number `after`, which may be empty.
+function outbox.next(channel, after)
+  local from = after == '' and '[' .. channel .. '\1' or '(' .. channel .. '\1' .. after .. '\127'
+  local member =
+    redis.call('ZRANGEBYLEX', keys.outbox, from, '(' .. channel .. '\2', 'LIMIT', 0, 1)[1]
+  if member then
+    return string.sub(member, #channel + 2, #channel + 17), string.sub(member, #channel + 18)
+  end
+end
+
+-- Drops what has been delivered, and offers the rest again after `wait`.
+function outbox.confirm(channel, through, wait)
+  local first, last = '[' .. channel .. '\1', '(' .. channel .. '\2'
+  if through ~= '' then
+    redis.call('ZREMRANGEBYLEX', keys.outbox, first, '(' .. channel .. '\1' .. through .. '\127')
+  end
+  if redis.call('ZLEXCOUNT', keys.outbox, first, last) == 0 then
+    redis.call('ZREM', keys.channels, channel)
+  else
+    redis.call('ZADD', keys.channels, partition.integer(partition.now + wait), channel)
+  end
+end
+
+return outbox

@@ -1,0 +1,142 @@
+-- Delivers outputs: at once if their destination is in this queue, or else through the outbox.
+local admit = require('admit')
+local lives = require('lives')
+local mail = require('mail')
+local names = require('names')
+local outbox = require('outbox')
+local overrule = require('overrule')
+local partition = require('partition')
+local processes = require('processes')
+local timers = require('timers')
+
+local post = { work = 0 }
+
+local UNDELIVERED_KEPT = 1000
+
+-- The channel of an output to a process is its pid. All that create or change other things in a
+-- queue share one, which is that queue's ids without their first part.
+local FOR_A_PROCESS = { input = true, outcome = true, withdraw = true, retire = true, clean = true }
+
+function post.parse(text)
+  local kind, destination, detail, source, name, start =
+    string.match(text, '^(%l+)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\n]*)\n()')
+  local id, location = string.match(destination, '^([^.]*)(.*)$')
+  return {
+    kind = kind, destination = destination, detail = detail, source = source, name = name,
+    body = string.sub(text, start), id = id, location = location,
+    channel = FOR_A_PROCESS[kind] and destination or location,
+  }
+end
+
+local function record_undelivered(output, why, what)
+  redis.call('LPUSH', keys.undelivered, table.concat(
+    { partition.integer(partition.now), why, output.source, output.destination, what }, '\t'))
+  redis.call('LTRIM', keys.undelivered, 0, UNDELIVERED_KEPT - 1)
+end
+
+-- The process, if it can take an input.
+local function recipient(output, what)
+  local process, why = processes.find(output.id)
+  if process and processes.is_over(process) then
+    process, why = nil, 'retired'
+  elseif process and output.detail ~= '' and output.detail ~= process.kind then
+    process, why = nil, 'unknown'
+  end
+  if not process and output.source ~= output.destination then
+    record_undelivered(output, why, what)
+  end
+  return process, why
+end
+
+local DELIVER = {}
+
+function DELIVER.input(output)
+  local process, why = recipient(output, mail.method(output.body))
+  if not process then
+    mail.answer(output.destination, output.body, why .. ' \n')
+  elseif mail.room(process) <= 0 and output.source ~= output.destination then
+    return 'full'
+  else
+    mail.append(process, { output.body })
+  end
+end
+
+-- The first outcome for a name ends the wait, so a reply and a timeout cannot both arrive.
+function DELIVER.outcome(output)
+  local process = recipient(output, 'a reply')
+  local letter = process and timers.remove(timers.slot(output.id, 'a' .. output.name))
+  if letter then
+    timers.remove(timers.slot(output.id, 'o' .. output.name))
+    mail.append(process, { letter .. output.body })
+  end
+end
+
+function DELIVER.withdraw(output)
+  local process = processes.find(output.id)
+  if process and process.status ~= 'retired' then
+    mail.withdraw(process, output.source, output.name)
+  end
+end
+
+function DELIVER.retire(output)
+  local process = processes.find(output.id)
+  if process then
+    lives.retire(process)
+  end
+end
+
+function DELIVER.clean(output)
+  local process = processes.find(output.id)
+  if process then
+    lives.clean(process)
+    post.work = post.work + lives.CLEANED_PER_STEP / 2
+  end
+end
+
+-- With a name, the source awaits the job's outcome.
+function DELIVER.job(output)
+  if redis.call('HEXISTS', keys.pacts, output.id) == 1 then
+    return -- A rollback of its source's partition has had the turn taken again.
+  end
+  local header, payload = string.match(output.body, '^([^\n]*)\n(.*)$')
+  admit(header, { output.id }, { payload }, 1)
+  if output.name ~= '' then
+    redis.call('HSET', keys.followers, output.id, output.source)
+  end
+end
+
+function DELIVER.cancel(output)
+  overrule.cancel(output.id)
+end
+
+function DELIVER.bind(output)
+  local _, _, status = names.resolve(output.name)
+  if status and status ~= 'retired' then
+    record_undelivered(output, 'taken', 'the name ' .. output.name)
+  else
+    names.bind(output.name, output.detail, output.body)
+  end
+end
+
+function DELIVER.unbind(output)
+  names.unbind(output.name, output.source)
+end
+
+-- For an output whose destination is in this queue. Returns 'full' if it has to wait.
+function post.deliver(output)
+  post.work = post.work + 1
+  return DELIVER[output.kind](output)
+end
+
+-- An output never overtakes one in its channel. A process's own go straight to its mailbox, whether
+-- or not that is full: only it could make room.
+function post.route(text)
+  local output = post.parse(text)
+  local is_here = output.location == '.' .. args.partition .. '.' .. args.queue
+  local may_pass = output.source == output.destination or not outbox.has(output.channel)
+  if not (is_here and may_pass) or post.deliver(output) == 'full' then
+    outbox.add(output.channel, text)
+  end
+end
+
+return post

@@ -1,0 +1,124 @@
+-- The record of a process, and its pact. A process has a pact only while it has mail to be read, so
+-- an idle one is two hash entries. Its ownership generation rests in its record meanwhile.
+local history = require('history')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+
+local processes = {}
+
+local FIELDS = '^' .. string.rep('([^\t]*)\t', 17) .. '(.*)$'
+local TEXT = '%s\t%s\t%s' .. string.rep('\t%d', 13) .. '\t%s\t%s'
+local loaded = {}
+
+local function parse(id, text)
+  local kind, queue, status, revision, generation, turns, admitted, consumed, cancelled, careful,
+    limit, keep, spawned_at, cutoff, window, ended_at, marks, name = string.match(text, FIELDS)
+  return {
+    id = id, kind = kind, queue = queue, status = status, revision = tonumber(revision),
+    generation = tonumber(generation), turns = tonumber(turns), admitted = tonumber(admitted),
+    consumed = tonumber(consumed), cancelled = tonumber(cancelled), careful = tonumber(careful),
+    limit = tonumber(limit), keep = tonumber(keep), spawned_at = tonumber(spawned_at),
+    cutoff = tonumber(cutoff), window = tonumber(window), ended_at = tonumber(ended_at),
+    marks = marks, name = name,
+  }
+end
+
+-- The same table each time in one call. Change it, then save it.
+function processes.get(id)
+  if not loaded[id] then
+    local text = redis.call('HGET', keys.processes, id)
+    loaded[id] = text and parse(id, text)
+  end
+  return loaded[id]
+end
+
+function processes.text(p)
+  return string.format(TEXT, p.kind, p.queue, p.status, p.revision, p.generation, p.turns,
+    p.admitted, p.consumed, p.cancelled, p.careful, p.limit, p.keep, p.spawned_at, p.cutoff,
+    p.window, p.ended_at, p.marks, p.name)
+end
+
+function processes.save(process)
+  loaded[process.id] = process
+  redis.call('HSET', keys.processes, process.id, processes.text(process))
+end
+
+function processes.delete(process)
+  loaded[process.id] = nil
+  redis.call('HDEL', keys.processes, process.id)
+  redis.call('HDEL', keys.process_states, process.id)
+  redis.call('HDEL', keys.history, process.id)
+  redis.call('HINCRBY', keys.meta, 'processes', -1)
+end
+
+function processes.pid(process)
+  return process.id .. '.' .. args.partition .. '.' .. process.queue
+end
+
+-- Why there is no such process: 'retired' and forgotten since, or 'lost'. An id starts with the
+-- epoch and the admission that it was born in.
+function processes.absence(id)
+  local epoch, admission = string.match(id, '^(%x%x%x%x%x%x%x%x)(%x+)x')
+  if not epoch then
+    return 'unknown'
+  end
+  admission = tonumber(admission, 16)
+  local is_lost = history.may_have_evicted(admission, history.missing('processes', keys.processes))
+    or not history.survived(epoch, admission)
+  return is_lost and 'lost' or 'retired'
+end
+
+function processes.is_over(process)
+  return process.status == 'retired' or (process.cutoff > 0 and partition.now >= process.cutoff)
+end
+
+-- The process in this script's queue, or nil and why not.
+function processes.find(id)
+  local process = processes.get(id)
+  if process and process.queue == args.queue then
+    return process
+  end
+  return nil, process and 'unknown' or processes.absence(id)
+end
+
+-- To a worker a process is a task, which it has if it can read this revision.
+function processes.task(process)
+  return string.format('process:%s#%d', process.kind, process.revision)
+end
+
+function processes.pact_record(task)
+  return task .. '\t\t\t\t\t\t\n0\n'
+end
+
+-- Offers the process, unless it is on offer or held already.
+function processes.wake(process)
+  local record = processes.pact_record(processes.task(process))
+  if process.status ~= 'active' or redis.call('HSETNX', keys.pacts, process.id, record) == 0 then
+    return
+  end
+  local pact = pacts.change(pacts.NEW, { generation = process.generation })
+  redis.call('HSET', keys.states, process.id, pact.text)
+  redis.call('HINCRBY', keys.counters, 'awake', 1)
+  places.enter({ process.id }, pact)
+  places.wake(keys.wake)
+end
+
+-- For pacts that have moved to the place 'idle'. A status on the pact is why the process stops.
+function processes.rest(ids, pact)
+  redis.call('HINCRBY', keys.counters, 'awake', -redis.call('HDEL', keys.pacts, unpack(ids)))
+  redis.call('HDEL', keys.states, unpack(ids))
+  for _, id in ipairs(ids) do
+    local process = processes.get(id)
+    if process then
+      process.generation = math.max(process.generation, pact.generation)
+      if pact.status ~= '' and process.status == 'active' then
+        process.status = pact.status
+        redis.call('ZADD', keys.stopped, partition.integer(partition.now), id)
+      end
+      processes.save(process)
+    end
+  end
+end
+
+return processes

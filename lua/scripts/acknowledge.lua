@@ -1,0 +1,24 @@
+-- flags: allow-oom
+-- An operator accepts that data was lost: what the partition and this queue hold now is taken for
+-- whole. Returns when the loss was noticed, or nil if none was.
+local history = require('history')
+local partition = require('partition')
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local lost_at = redis.call('HGET', keys.meta, 'lost_at')
+local pacts, processes = history.missing_pacts(), history.missing('processes', keys.processes)
+if pacts > 0 then
+  redis.call('HINCRBY', keys.counters, 'forgotten', pacts)
+end
+-- Whatever is older than this and is not there will still be called lost.
+if pacts > 0 or processes > 0 then
+  redis.call('HSET', keys.meta, 'lost_through', redis.call('HGET', keys.meta, 'admissions'))
+end
+redis.call('HSET', keys.meta, 'acknowledged', partition.epoch,
+  'processes', redis.call('HLEN', keys.processes), 'names', redis.call('HLEN', keys.names))
+redis.call('HDEL', keys.meta, 'lost_at')
+return lost_at

@@ -1,0 +1,46 @@
+-- flags: allow-oom
+-- Admits outputs that were carried from the partition args.origin, and drops repeats: a destination
+-- keeps the last number that it has had from each partition.
+-- The rest of ARGV is "<number><output>", in each channel's order.
+-- Returns for each one 1 if it is done with, or 0 if it has to wait.
+local partition = require('partition')
+local post = require('post')
+local processes = require('processes')
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local MARK = ' ' .. args.origin .. ':'
+
+-- A process keeps its marks in its record, and a queue keeps them for all else.
+local function marks_of(output)
+  if output.channel == output.location then
+    return redis.call('HGET', keys.counters, 'marks') or '', function(marks)
+      redis.call('HSET', keys.counters, 'marks', marks)
+    end
+  end
+  local process = processes.find(output.id)
+  return process and process.marks or '', function(marks)
+    if processes.find(output.id) then
+      process.marks = marks
+      processes.save(process)
+    end
+  end
+end
+
+local done, waiting = {}, {}
+for i = args.rest, #ARGV do
+  local number, output = string.sub(ARGV[i], 1, 16), post.parse(string.sub(ARGV[i], 17))
+  local marks, store = marks_of(output)
+  local last = tonumber(string.match(marks, MARK .. '(%d+)') or 0)
+  if not waiting[output.channel] and tonumber(number) > last then
+    waiting[output.channel] = post.deliver(output) == 'full'
+    if not waiting[output.channel] then
+      store(string.gsub(marks, MARK .. '%d+', '') .. MARK .. number)
+    end
+  end
+  done[#done + 1] = waiting[output.channel] and 0 or 1
+end
+return done

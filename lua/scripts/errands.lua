@@ -1,0 +1,55 @@
+-- flags: allow-oom
+-- A courier's round: it confirms what it has carried, and takes what is due.
+-- The rest of ARGV is a channel, the last number that was delivered, and how long its rest waits.
+--   args.take  "due", "all" (also channels that are waiting or being carried) or "none"
+-- Returns {milliseconds until more is due or -1, the queues whose agendas are due, {channel,
+-- number, output, number, output, ...} for each channel taken}.
+local outbox = require('outbox')
+local partition = require('partition')
+
+local OUTPUTS_PER_CALL = 500
+local BYTES_PER_CALL = 1024 * 1024
+local QUEUES_PER_CALL = 20
+-- Two couriers would do no harm, so this only saves them the work.
+local CARRY_WITHIN = 2000
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+for i = args.rest, #ARGV, 3 do
+  outbox.confirm(ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]))
+end
+
+local now = partition.integer(partition.now)
+local taken, size = {}, 0
+local channels = redis.call('ZRANGEBYSCORE', keys.channels, '-inf',
+  args.take == 'all' and '+inf' or now, 'LIMIT', 0, args.take == 'none' and 0 or OUTPUTS_PER_CALL)
+local share = math.max(1, math.floor(OUTPUTS_PER_CALL / math.max(#channels, 1)))
+for _, channel in ipairs(channels) do
+  if size >= BYTES_PER_CALL then
+    break
+  end
+  local load, number = { channel }, ''
+  while #load <= 2 * share and size < BYTES_PER_CALL do
+    local output
+    number, output = outbox.next(channel, number)
+    if not number then
+      break
+    end
+    load[#load + 1], load[#load + 2] = number, output
+    size = size + #output
+  end
+  taken[#taken + 1] = load
+  redis.call('ZADD', keys.channels, partition.integer(partition.now + CARRY_WITHIN), channel)
+end
+
+local due = math.huge
+for _, key in ipairs({ keys.channels, keys.agendas }) do
+  due = math.min(due, tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge)
+end
+return {
+  due == math.huge and -1 or math.max(0, due - partition.now),
+  redis.call('ZRANGEBYSCORE', keys.agendas, '-inf', now, 'LIMIT', 0, QUEUES_PER_CALL), taken,
+}

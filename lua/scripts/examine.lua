@@ -1,0 +1,48 @@
+-- flags: allow-oom
+-- Reads a process, and one of the calls made to it.
+--   args.since    "<epoch> <admission>" of something that the caller knows happened, or empty
+--   args.want     "state", "detail" or "call"
+--   args.call     with args.watcher, a client to tell when that call is answered
+-- Returns {why the process is absent or "", whether data is gone, now, the process, its pact's
+-- state, its pact's task, and what was wanted}.
+local calls = require('calls')
+local history = require('history')
+local mail = require('mail')
+local partition = require('partition')
+local processes = require('processes')
+
+local INPUTS_SHOWN = 10
+local BYTES_SHOWN = 4096
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local process, absence = processes.find(args.id)
+local damaged = not history.includes(args.since) or absence == 'lost'
+local wanted = false
+if args.want == 'call' then
+  wanted = calls.read(args.call, args.watcher) or false
+end
+if not process then
+  return { absence, damaged and 1 or 0, partition.now, '', '', '', wanted }
+end
+
+if args.want == 'state' then
+  wanted = redis.call('HGET', keys.process_states, process.id)
+elseif args.want == 'detail' then
+  wanted = { redis.call('HGET', keys.history, process.id) or '' }
+  local first = process.consumed + process.cancelled + 1
+  for position = first, math.min(process.admitted, first + INPUTS_SHOWN - 1) do
+    wanted[#wanted + 1] = string.sub(mail.get(process, position) or '', 1, BYTES_SHOWN)
+  end
+end
+
+damaged = damaged or redis.call('HEXISTS', keys.process_states, process.id) == 0
+  or (process.status ~= 'retired' and mail.has_gap(process))
+return {
+  '', damaged and 1 or 0, partition.now, processes.text(process),
+  redis.call('HGET', keys.states, process.id) or '',
+  string.match(redis.call('HGET', keys.pacts, process.id) or '', '^[^\t]*'), wanted,
+}

@@ -1,0 +1,35 @@
+-- flags: allow-oom
+-- Sends the outputs of a bounded number of this queue's due timers.
+local partition = require('partition')
+local post = require('post')
+local timers = require('timers')
+
+local WORK_PER_CALL = 200
+local BYTES_PER_CALL = 1024 * 1024
+-- For so long a timer that has gone to another process can still be taken back.
+local FIRED_REMEMBERED = 24 * 3600 * 1000
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local due = redis.call('ZRANGEBYSCORE', keys.agenda, '-inf', partition.integer(partition.now),
+  'LIMIT', 0, WORK_PER_CALL)
+local size = 0
+for _, slot in ipairs(due) do
+  if post.work >= WORK_PER_CALL or size >= BYTES_PER_CALL then
+    break
+  end
+  local text = timers.remove(slot)
+  if text and not string.find(text, '^fired\t') then
+    local output = post.parse(text)
+    if output.kind == 'input' and output.name ~= '' and output.destination ~= output.source then
+      timers.arm(slot, 'fired\t' .. output.destination, partition.now + FIRED_REMEMBERED, true)
+    end
+    post.route(text)
+    size = size + #text
+  end
+end
+timers.publish_next()
+return #due

@@ -1,0 +1,12 @@
+-- flags: allow-oom
+-- Returns a name's {status, kind, pid}, or {"unknown"}, or {"lost"} if it may have been lost.
+local names = require('names')
+local partition = require('partition')
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local kind, pid, status = names.resolve(args.name)
+return { status or (names.are_in_doubt() and 'lost' or 'unknown'), kind, pid }

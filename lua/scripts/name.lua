@@ -1,0 +1,16 @@
+-- flags: allow-oom
+-- Binds args.name to args.pid, of the kind args.kind, or frees it if args.pid is empty.
+local names = require('names')
+local request = require('request')
+
+local refusal, reply = request.enter()
+if refusal or reply then
+  return refusal or reply
+end
+
+if args.pid == '' then
+  names.unbind(args.name, '')
+else
+  names.bind(args.name, args.kind, args.pid)
+end
+return request.remember('done')

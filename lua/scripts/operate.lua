@@ -1,0 +1,76 @@
+-- flags: allow-oom
+-- An operator's action on a process: args.action is "retire", "retry" or "discard".
+--   args.position  for discard, the input that the operator means, or empty for the next
+-- Returns "done", or why not: "retired", "lost", "unknown", "running", "moved" or "damaged".
+local lives = require('lives')
+local mail = require('mail')
+local moves = require('moves')
+local overrule = require('overrule')
+local pacts = require('pacts')
+local partition = require('partition')
+local processes = require('processes')
+local request = require('request')
+
+local SKIPPED_PER_CALL = 1000
+
+local refusal, reply = request.enter()
+if refusal or reply then
+  return refusal or reply
+end
+
+local process, absence = processes.find(args.id)
+if not process or process.status == 'retired' then
+  return request.remember(absence or 'retired')
+elseif args.action == 'retire' then
+  lives.retire(process)
+  return request.remember('done')
+end
+
+local pact = pacts.read(redis.call('HGET', keys.states, process.id))
+local has_gap = mail.has_gap(process)
+-- It is stuck if it has stopped, waits to try again, or waits for a worker that can run it.
+local is_stuck = process.status ~= 'active' or has_gap or pact.place == 'delayed'
+  or string.find(pact.place, '^task:')
+if processes.is_over(process) then
+  return request.remember('retired')
+elseif not is_stuck then
+  return request.remember('running')
+elseif redis.call('HEXISTS', keys.process_states, process.id) == 0
+  or (has_gap and args.action == 'retry') then
+  return request.remember('damaged')
+elseif args.position ~= '' and tonumber(args.position) ~= process.consumed + 1 then
+  return request.remember('moved')
+end
+
+-- Either the next input, or the run of inputs that are gone.
+local function discard()
+  local first, input = process.consumed + 1, mail.get(process, process.consumed + 1)
+  repeat
+    process.consumed = process.consumed + 1
+  until input or not mail.has_gap(process) or process.consumed - first == SKIPPED_PER_CALL
+  if input then
+    mail.remove(process, first, input, 'discarded \n')
+  end
+  local entry = pacts.change(pacts.NEW, {
+    generation = process.generation, cause = 'discarded', ended_at = partition.now,
+    ticket = string.format('%d %d %s', first, process.consumed,
+      mail.method(string.match(input or '', '^%d+\t([^\n]*)') or '')),
+  })
+  moves.archive(process.id, entry.text .. '\n')
+end
+
+if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
+  overrule.void_entry(process.id, pact)
+  moves.add(process.id, pact, pacts.change(pact, { place = 'idle' }))
+  moves.flush()
+end
+if args.action == 'discard' and process.consumed < process.admitted then
+  discard()
+end
+process.status = 'active'
+processes.save(process)
+redis.call('ZREM', keys.stopped, process.id)
+if process.consumed < process.admitted then
+  processes.wake(process)
+end
+return request.remember('done')

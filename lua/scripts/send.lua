@@ -1,0 +1,57 @@
+-- Admits messages to a process. The rest of ARGV is their bodies.
+--   args.letter     their header from the method on
+--   args.kind       what the caller takes the process for
+--   args.since      "<epoch> <admission>" of the caller's last message to it, or empty
+--   args.start      when they are to be admitted, or empty for now
+--   args.reply      milliseconds for which a reply is kept, or empty if none is wanted
+--   args.following  how many more the request has, so that it is refused whole if they do not fit
+-- Returns "<identity> <epoch> <admission> <first position, or 0 if they are delayed>".
+local calls = require('calls')
+local history = require('history')
+local mail = require('mail')
+local outbox = require('outbox')
+local partition = require('partition')
+local processes = require('processes')
+local repeats = require('repeats')
+local request = require('request')
+local timers = require('timers')
+
+local refusal, receipt = repeats.enter()
+if refusal or receipt then
+  return refusal or receipt
+end
+
+local count = #ARGV - args.rest + 1
+local process, absence = processes.find(args.id)
+local pid = args.id .. '.' .. args.partition .. '.' .. args.queue
+if not history.includes(args.since) then
+  return partition.refuse('lost', pid)
+elseif not process or process.kind ~= args.kind then
+  return partition.refuse(absence or 'unknown', pid)
+elseif processes.is_over(process) then
+  return partition.refuse('retired', pid)
+elseif process.status == 'damaged' or mail.has_gap(process)
+  or redis.call('HEXISTS', keys.process_states, process.id) == 0 then
+  return partition.refuse('lost', pid)
+elseif mail.room(process) < count + args.following then
+  return partition.refuse('full', pid)
+end
+
+local letters, position = {}, 0
+for i = 1, count do
+  local id = string.format('%s%03x', request.identity, i - 1)
+  if args.reply ~= '' then
+    calls.open(id, tonumber(args.reply))
+  end
+  letters[i] = (args.reply ~= '' and '\tc' .. id or '\t') .. '\t\t' .. args.letter
+    .. ARGV[args.rest + i - 1]
+  if args.start ~= '' then
+    local output = outbox.output('input', pid, '', '', '', letters[i])
+    timers.arm(timers.slot(process.id, 'd' .. id), output, partition.instant(args.start), true)
+  end
+end
+if args.start == '' then
+  position = process.admitted + 1
+  mail.append(process, letters)
+end
+return repeats.remember(string.format('%s %s %d', request.identity, history.admit(), position))

@@ -1,0 +1,37 @@
+-- Creates a process, and binds its name in the same step. The rest of ARGV is its state.
+--   args.birth     see lives.spawn
+--   args.name      its name, or empty
+--   args.replaces  a pid that the caller has found retired, in another partition
+--   args.cautious  1 if it must not be created while names may have been lost
+-- Returns "<spawned, exists or elsewhere>\t<kind>\t<pid>".
+local history = require('history')
+local lives = require('lives')
+local names = require('names')
+local partition = require('partition')
+local processes = require('processes')
+local request = require('request')
+
+local refusal, reply = request.enter()
+if refusal or reply then
+  return refusal or reply
+end
+
+if args.name ~= '' then
+  local kind, pid, status = names.resolve(args.name)
+  if status == 'active' or (status == 'elsewhere' and pid ~= args.replaces) then
+    return request.remember(table.concat({ status == 'active' and 'exists' or status, kind, pid },
+      '\t'))
+  end
+  if names.are_in_doubt() and args.cautious == '1' then
+    return partition.refuse('doubt', args.name)
+  end
+end
+
+local epoch, admission = string.match(history.admit(), '^(%x+) (%d+)$')
+local id = string.format('%s%xx%s', string.sub(epoch, 1, 8), admission,
+  string.sub(redis.sha1hex(request.identity), 1, 8))
+local process = lives.spawn(id, args.birth, ARGV[args.rest])
+if args.name ~= '' then
+  names.bind(args.name, process.kind, processes.pid(process))
+end
+return request.remember('spawned\t' .. process.kind .. '\t' .. processes.pid(process))

@@ -1,0 +1,67 @@
+-- What a claim of a process brings: its record, its state and its next inputs.
+local fields = require('fields')
+local history = require('history')
+local lives = require('lives')
+local mail = require('mail')
+local pacts = require('pacts')
+local processes = require('processes')
+
+local visits = {}
+
+local INPUTS_PER_CALL = 2000
+local INPUTS_PER_VISIT = 500
+local BYTES_PER_VISIT = 256 * 1024
+
+local inputs = 0
+
+function visits.are_enough()
+  return inputs >= INPUTS_PER_CALL
+end
+
+local function set_aside(pact, status)
+  return pacts.change(pact, { place = 'idle', status = status })
+end
+
+-- The version of the pact for a process that is not to be run, or nil if it is to be.
+function visits.excuse(id, pact)
+  local process = processes.get(id)
+  if process and processes.is_over(process) then
+    return lives.finish(process, pact)
+  elseif not process or mail.has_gap(process)
+    or redis.call('HEXISTS', keys.process_states, id) == 0 then
+    history.record_loss()
+    return set_aside(pact, 'damaged'), true
+  elseif process.consumed == process.admitted then
+    return set_aside(pact, '')
+  elseif pact.crashes > 0 and process.careful <= process.consumed then
+    -- Any input of the last visit may have caused the crash, so those are taken one at a time.
+    process.careful = math.min(process.admitted, process.consumed + INPUTS_PER_VISIT)
+    processes.save(process)
+  end
+end
+
+-- The pact's record, with the number of inputs in place of a time, and these fields as its payload:
+-- the process, "<epoch> <admissions> <partitions>", the state, and the inputs.
+function visits.record(id, record, wanted)
+  local process = processes.get(id)
+  local state = redis.call('HGET', keys.process_states, id)
+  if not (process and state) then
+    return record
+  end
+  -- A settlement window is for the one turn that was authorised before the cutoff.
+  local alone = process.careful > process.consumed or process.window > 0
+  local count = math.min(alone and 1 or wanted, INPUTS_PER_VISIT)
+  local setting = history.moment() .. ' ' .. redis.call('HGET', keys.meta, 'partitions')
+  local parts, size = { processes.text(process), setting, state }, 0
+  for position = process.consumed + 1, math.min(process.admitted, process.consumed + count) do
+    local input = size < BYTES_PER_VISIT and mail.get(process, position)
+    if not input then
+      break
+    end
+    parts[#parts + 1], size = input, size + #input
+  end
+  inputs = inputs + #parts - 3
+  return string.match(record, '^[^\n]*\n') .. (#parts - 3) .. '\n' .. fields.join(parts)
+end
+
+return visits

@@ -1,0 +1,97 @@
+"""A client's call to a process, and its durable reply."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from transit_redis.api.processes.outcome import Outcome
+from transit_redis.core import units
+from transit_redis.core.errors import NotFound
+from transit_redis.core.ids import PactId
+from transit_redis.core.units import Duration
+from transit_redis.store import processes, waiting
+from transit_redis.store.flow import Flow, arun, run
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+R_co = TypeVar("R_co", covariant=True)
+
+_UNANSWERED = 1
+
+
+def call_id(local: str, pid: PactId, method: str) -> str:
+    """It names the method, so that the reply can be decoded by its annotation."""
+    return f"{local}-{method}-{pid}"
+
+
+class Call(Generic[R_co]):
+    """`id` is enough to find it again, with `App.call`."""
+
+    def __init__(self, app: "App", identifier: str, since: str = "") -> None:
+        try:
+            self._local, self._method, pid = identifier.split("-", 2)
+            self._pid = PactId.parse(pid)
+        except (ValueError, AttributeError, NotFound):
+            raise NotFound(f"{identifier!r:.80} is not a call's id. Pass all of call.id.") from None
+        self.id = identifier
+        self.pid = pid
+        self._app = app
+        self._since = since
+
+    def __repr__(self) -> str:
+        return f"<Call {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Call) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Waits until the turn has committed. Raises `Reject` as the handler did.
+
+        `TimeoutError` ends the wait, and not the call.
+        """
+        return run(self.await_reply(timeout))
+
+    async def aresult(self, timeout: Duration | None = None) -> R_co:
+        return await arun(self.await_reply(timeout))
+
+    def await_reply(self, timeout: Duration | None) -> Flow[R_co]:
+        seconds = None if timeout is None else units.millis("timeout", timeout) / 1000
+        client, pid = self._app.client, self._pid
+
+        def look(watcher: str, patience: float) -> Flow[tuple[bool, processes.Examined]]:
+            examined = yield from processes.examine(
+                client,
+                pid,
+                self._since,
+                "call",
+                call=self._local,
+                watcher=watcher,
+                patience=patience,
+            )
+            is_pending = examined.wanted == _UNANSWERED and examined.process is not None
+            return not is_pending or examined.is_damaged, examined
+
+        examined = yield from waiting.until(
+            client, pid.location.partition, self._local, look, seconds
+        )
+        process = examined.process
+        if isinstance(examined.wanted, bytes):
+            decode = self._decoder(process.kind if process else "")
+            result: R_co = Outcome[R_co](self.id, examined.wanted, decode).result()
+            return result
+        if examined.is_damaged or (examined.wanted and not process):
+            raise processes.why_unreadable(examined, pid)
+        if not examined.wanted:
+            raise NotFound(f"There is no call {self.id}. A reply is kept for an hour.")
+        blocked = " Its process is blocked." if process and process.status == "blocked" else ""
+        raise TimeoutError(
+            f"Call {self.id} has no reply after {seconds:g} s, and has not been cancelled.{blocked}"
+        )
+
+    def _decoder(self, kind_name: str) -> Callable[[bytes], Any]:
+        kind = self._app.kinds.get(kind_name)
+        method = kind.methods.get(self._method) if kind else None
+        return (method.signature if method else self._app.signature_of("")).decode_result

@@ -1,0 +1,59 @@
+"""How an app makes and finds processes."""
+
+from typing import TYPE_CHECKING, Any
+
+from transit_redis.api.processes import info
+from transit_redis.api.processes.info import ProcessInfo
+from transit_redis.api.processes.ref import Ref
+from transit_redis.core.errors import Conflict, Invalid, Retired
+from transit_redis.core.ids import checked_name
+from transit_redis.store import processes
+from transit_redis.store.flow import Flow
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+
+def spawn(
+    app: "App", state: object, name: str | None, exist_ok: bool, lifetime: object, window: object
+) -> Flow[Ref[Any]]:
+    if isinstance(state, type):
+        raise Invalid(f"spawn takes a first state, as in {state.__name__}(), and not the class.")
+    kind = app.kind_of(type(state))
+    birth, packed = kind.birth(name, lifetime, window), kind.dump(state, {})
+    named = yield from processes.spawn(app.client, birth, packed, exist_ok=exist_ok)
+    return Ref(app, named.pid, named.kind)
+
+
+def lookup(app: "App", cls: type, name: str) -> Flow[Ref[Any]]:
+    kind = app.kind_of(cls)
+    named = yield from processes.lookup(app.client, checked_name("A process's name", name))
+    if named.kind != kind.name:
+        raise Conflict(f"The name {name!r} belongs to a {named.kind}, not to a {kind.name}.")
+    return Ref(app, named.pid, named.kind)
+
+
+def bind(app: "App", name: str, ref: Ref[Any] | None) -> Flow[None]:
+    checked_name("A process's name", name)
+    named = processes.Named("", "")
+    if ref is not None:
+        if not isinstance(ref, Ref):
+            raise Invalid(f"A name is bound to a Ref, not to {ref!r:.80}.")
+        process, examined = yield from ref.examine("")
+        if examined.is_over:
+            raise Retired(f"Process {ref.pid} has retired, so it cannot be given a name.")
+        named = processes.Named(process.kind, ref.pid)
+    yield from processes.bind(app.client, name, named)
+
+
+def listing(app: "App", blocked: bool, limit: int) -> Flow[list[ProcessInfo]]:
+    found = yield from processes.census(app.client, stopped=True, limit=limit)
+    if not blocked:
+        found |= yield from processes.census(app.client, stopped=False, limit=limit)
+    pids = list(found)[:limit]
+    examined = yield from processes.examine_many(app.client, pids)
+    return [
+        info.summarise(pid, each.process, each.pact, each.now)
+        for pid, each in zip(pids, examined, strict=True)
+        if each.process
+    ]

@@ -1,0 +1,149 @@
+"""A process's status and history, as users see them."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+
+from transit_redis.api.info import Attempt, attempt_of
+from transit_redis.core.ids import PactId
+from transit_redis.core.mail import Input, Process, describe_task
+from transit_redis.core.records import Pact, read_history
+from transit_redis.core.units import to_datetime
+from transit_redis.store.exchange import PARKED
+from transit_redis.store.processes import Examined
+
+
+class ProcessStatus(StrEnum):
+    IDLE = "idle"
+    QUEUED = "queued"
+    RUNNING = "running"
+    RETRYING = "retrying"
+    WAITING = "waiting"
+    """For a worker that has its class, its revision or a method."""
+    BLOCKED = "blocked"
+    DAMAGED = "damaged"
+    """Redis has lost its state or some of its mail."""
+    RETIRED = "retired"
+
+
+@dataclass(frozen=True)
+class Unread:
+    position: int
+    method: str
+    sender: str | None
+    admitted_at: datetime | None
+    """None for one that Redis has lost."""
+
+
+@dataclass(frozen=True)
+class Discard:
+    """An operator's discard of the inputs from `first` through `last`."""
+
+    first: int
+    last: int
+    method: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class ProcessInfo:
+    pid: str
+    kind: str
+    name: str | None
+    """The one that it was spawned with."""
+    queue: str
+    status: ProcessStatus
+    generation: int
+    """How many times it has been claimed."""
+    revision: int
+    """The application revision of its stored state."""
+    turns: int
+    admitted: int
+    consumed: int
+    cancelled: int
+    """Inputs that were unread when it retired."""
+    spawned_at: datetime
+    cutoff: datetime | None
+    retired_at: datetime | None
+    error: str | None = None
+    """Why it is retrying, waiting, blocked or damaged."""
+    traceback: str | None = None
+    unread: list[Unread] = field(default_factory=list)
+    """The next ten."""
+    failures: list[Attempt] = field(default_factory=list)
+    discards: list[Discard] = field(default_factory=list)
+
+
+def _status(process: Process, pact: Pact | None, now: int) -> ProcessStatus:
+    is_held = pact is not None and pact.kind == "held"
+    if process.status != "retired" and 0 < process.cutoff <= now:
+        is_settling = is_held and now < process.cutoff + process.window
+        return ProcessStatus.RUNNING if is_settling else ProcessStatus.RETIRED
+    if process.status != "active":
+        return ProcessStatus(process.status)
+    if is_held:
+        return ProcessStatus.RUNNING
+    if pact and pact.place.startswith(PARKED):
+        return ProcessStatus.WAITING
+    if pact and pact.place == "delayed":
+        return ProcessStatus.RETRYING
+    return ProcessStatus.QUEUED if process.consumed < process.admitted else ProcessStatus.IDLE
+
+
+def summarise(pid: PactId, process: Process, pact: Pact | None, now: int) -> ProcessInfo:
+    """Without its pact, a process that has mail is said to be queued."""
+    status = _status(process, pact, now)
+    is_retired = status is ProcessStatus.RETIRED
+    return ProcessInfo(
+        pid=str(pid),
+        kind=process.kind,
+        name=process.name.partition(" ")[2] or None,
+        queue=process.queue,
+        status=status,
+        generation=max(process.generation, pact.generation if pact else 0),
+        revision=process.revision,
+        turns=process.turns,
+        admitted=process.admitted,
+        consumed=process.consumed,
+        cancelled=process.admitted - process.consumed if is_retired else 0,
+        spawned_at=to_datetime(process.spawned_at),
+        cutoff=to_datetime(process.cutoff) if process.cutoff else None,
+        retired_at=to_datetime(process.ended_at or process.cutoff) if is_retired else None,
+    )
+
+
+def _unread(position: int, text: bytes) -> Unread:
+    if not text:
+        return Unread(position, "(lost)", None, None)
+    found = Input.read(text)
+    at = to_datetime(int(found.admitted_at))
+    return Unread(position, found.method or "(cancelled timer)", found.sender or None, at)
+
+
+def _discard(entry: Pact) -> Discard:
+    first, last, method = entry.ticket.split(" ")
+    return Discard(int(first), int(last), method or "(lost)", to_datetime(entry.ended_at))
+
+
+def describe(pid: PactId, process: Process, examined: Examined) -> ProcessInfo:
+    info = summarise(pid, process, examined.pact, examined.now)
+    history_text, *inputs = examined.wanted
+    history = list(read_history(history_text))
+    failures = [attempt_of(entry) for entry in history if entry.worker]
+    status, error, traceback = info.status, None, None
+    if examined.is_damaged and status is not ProcessStatus.RETIRED:
+        status, error = ProcessStatus.DAMAGED, "Redis has lost its state or some of its mail."
+    elif status is ProcessStatus.WAITING:
+        error = f"It waits for a worker that has {describe_task(examined.task)}."
+    elif status in (ProcessStatus.BLOCKED, ProcessStatus.RETRYING) and failures:
+        error, traceback = failures[-1].error, failures[-1].traceback
+    unread = [] if info.retired_at else enumerate(inputs, process.consumed + 1)
+    return replace(
+        info,
+        status=status,
+        error=error,
+        traceback=traceback,
+        unread=[_unread(position, text) for position, text in unread],
+        failures=failures,
+        discards=[_discard(entry) for entry in history if entry.cause == "discarded"],
+    )

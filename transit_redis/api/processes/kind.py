@@ -1,0 +1,228 @@
+"""A process class: its options, its methods, and its state as bytes."""
+
+import dataclasses
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from transit_redis.api import naming
+from transit_redis.api.task import Definition
+from transit_redis.core import annotations, codec, options, units
+from transit_redis.core.errors import Incompatible, Invalid
+from transit_redis.core.ids import checked_name
+from transit_redis.core.mail import Birth, Need
+from transit_redis.core.signatures import Signature
+from transit_redis.core.units import Duration
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+DEFAULT_TIMEOUT = 60
+DEFAULT_MAILBOX_LIMIT = 1_000_000
+DEFAULT_KEEP = 24 * 3600
+
+Upgrade = Callable[[int, dict[str, Any]], Mapping[str, Any]]
+
+
+class ProcessOptions(TypedDict, total=False):
+    name: str
+    queue: str
+    revision: int
+    upgrade: Upgrade
+    retries: int
+    backoff: Duration | Callable[[int], Duration] | None
+    timeout: Duration | None
+    mailbox_limit: int
+    keep: Duration
+
+
+class Method:
+    def __init__(self, kind: "Kind", name: str, function: Callable[..., Any]) -> None:
+        self.kind = kind
+        self.name = name
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
+        self.signature = self._signature(skip=2)
+        self.cost: float | None = None
+        """How long it takes in this OS process, once it has run."""
+
+    def _signature(self, skip: int) -> Signature:
+        name = f"{self.kind.cls.__name__}.{self.name}"
+        return Signature(name, self.function, skip=skip, refs=self.kind.app.reference)
+
+    @functools.cached_property
+    def continuation(self) -> Signature:
+        """Its signature when an outcome comes before the other arguments."""
+        if not self._outcome_parameter:
+            raise Invalid(f"{self.signature.name} must take the outcome after the turn, for then.")
+        return self._signature(skip=3)
+
+    @functools.cached_property
+    def _outcome_parameter(self) -> str | None:
+        after_turn = list(inspect.signature(self.function).parameters.values())[2:3]
+        return next((p.name for p in after_turn if p.kind <= p.POSITIONAL_OR_KEYWORD), None)
+
+    @functools.cached_property
+    def outcome_hint(self) -> Any:
+        """The R of its `Outcome[R]`, or None."""
+        hint = annotations.hints(self.function).get(self._outcome_parameter or "")
+        return next(iter(typing.get_args(hint)), None)
+
+
+def _takes_a_turn(function: object) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    second = list(inspect.signature(function).parameters.values())[1:2]
+    return any(p.name.lstrip("_") == "turn" or _names_turn(p.annotation) for p in second)
+
+
+def _names_turn(annotation: object) -> bool:
+    text = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    return text.rpartition(".")[2] == "Turn"
+
+
+class Kind:
+    def __init__(self, app: "App", cls: type, given: Mapping[str, Any]) -> None:
+        for name in given.keys() - ProcessOptions.__annotations__:
+            raise options.unknown_option(name, list(ProcessOptions.__annotations__))
+        if not (isinstance(cls, type) and "__dataclass_fields__" in vars(cls)):
+            raise Invalid(f"A process is a dataclass, and {cls!r} is not. Put @dataclass under it.")
+        self.app = app
+        self.cls: type = cls
+        self.name = checked_name(
+            "name", given["name"] if "name" in given else naming.default_name(cls)
+        )
+        self.revision = units.whole_number("revision", given.get("revision", 1), 0, 10**9)
+        self.upgrade: Upgrade | None = given.get("upgrade")
+        if not (self.upgrade is None or callable(self.upgrade)):
+            raise Invalid("upgrade must be a function of the stored revision and the fields.")
+        limit = given.get("mailbox_limit", DEFAULT_MAILBOX_LIMIT)
+        self._limit = units.whole_number("mailbox_limit", limit, 1, 10**9)
+        self._keep = units.millis("keep", given.get("keep", DEFAULT_KEEP))
+        self._fields = tuple(field.name for field in dataclasses.fields(cls))
+        self._field_set = frozenset(self._fields)
+        members = {name: inspect.getattr_static(cls, name) for name in dir(cls)}
+        self.methods = {
+            name: Method(self, name, member)
+            for name, member in members.items()
+            if not name.startswith("_") and _takes_a_turn(member)
+        }
+        run_options = {name: given[name] for name in given.keys() & _RUN_OPTIONS}
+        declared = options.check({"timeout": DEFAULT_TIMEOUT, **run_options})
+        self.queue: str = declared.get("queue", options.DEFAULT_QUEUE)
+        self.definition = Definition(
+            str(Need(self.name, self.revision)), Signature(self.name), declared
+        )
+        self.definition.kind = self
+        self.definition.function = cls
+        self.definition.is_async = any(method.is_async for method in self.methods.values())
+
+    def meets(self, need: Need) -> bool:
+        readable = need.revision == self.revision or (
+            need.revision < self.revision and self.upgrade
+        )
+        return bool(readable) and (need.method is None or need.method in self.methods)
+
+    def method(self, method: object) -> Method:
+        """From its name or its function. Refuses one that cannot take a message."""
+        name = method if isinstance(method, str) else getattr(method, "__name__", "")
+        found = self.methods.get(name)
+        if found and (method is found.function or isinstance(method, str) or self._has(method)):
+            return found
+        label = self.cls.__name__
+        if found or not (isinstance(method, str) or self._has(method)):
+            raise Invalid(f"{method!r:.80} is not a method of the process {label}.")
+        if hasattr(self.cls, name):
+            raise Invalid(
+                f"{label}.{name} cannot take messages. Such a method is public, and takes the turn "
+                "after self."
+            )
+        raise Invalid(
+            f"The process {label} has no method {name!r:.80}. It has: {', '.join(self.methods)}."
+        )
+
+    def _has(self, function: object) -> bool:
+        """Also a base class's function that the class overrides, or one from before a reload."""
+        owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+        return any(base.__qualname__ == owner for base in self.cls.__mro__)
+
+    def birth(self, name: str | None, lifetime: object, settle_within: object) -> Birth:
+        if settle_within is not None and lifetime is None:
+            raise Invalid("settle_within counts from the end of a lifetime. Give lifetime too.")
+        return Birth(
+            self.name,
+            self.queue,
+            self.revision,
+            self._limit,
+            self._keep,
+            0 if lifetime is None else units.positive_millis("lifetime", lifetime),
+            0 if settle_within is None else units.millis("settle_within", settle_within),
+            "" if name is None else checked_name("A process's name", name),
+        )
+
+    @functools.cached_property
+    def _has_classes(self) -> bool:
+        hints = annotations.field_hints(self.cls)
+        return any(annotations.names_a_class(hints.get(name, Any)) for name in self._fields)
+
+    def dump(self, instance: object, foreign: Mapping[str, Any]) -> bytes:
+        """`foreign` are the stored fields that this class lacks, which are kept as they were."""
+        fields = {name: getattr(instance, name) for name in self._fields}
+        packed = codec.encode(fields | foreign, f"The state of {self.cls.__name__}")  # type: ignore[operator]
+        if self._has_classes or codec.may_hold_instances(packed):
+            self.load(self.revision, packed)
+        return packed
+
+    def refuse_strays(self, instance: object, before: frozenset[str]) -> None:
+        for name in vars(instance).keys() - before - self._field_set:
+            if not name.startswith("_") and not hasattr(self.cls, name):
+                raise Invalid(
+                    f"{self.cls.__name__} has no field {name!r}, so its value would be lost. "
+                    "Declare it in the dataclass."
+                )
+
+    def load(self, revision: int, packed: bytes) -> tuple[Any, dict[str, Any]]:
+        """A private copy of the state, and the fields that this class lacks."""
+        fields = codec.decode(packed, self.app.reference)
+        if revision != self.revision:
+            fields = self._upgraded(revision, fields)
+        foreign = {name: fields.pop(name) for name in fields.keys() - self._field_set}
+        try:
+            if self._has_classes or codec.may_hold_instances(packed):
+                hints = annotations.field_hints(self.cls)
+                fields = {
+                    name: annotations.revive(value, hints.get(name, Any), strict=True)
+                    for name, value in fields.items()
+                }
+            return annotations.build_dataclass(self.cls, fields), foreign
+        except Exception as error:
+            raise Invalid(
+                f"The state does not fit {self.cls.__name__}: {error}. Anything but a new field "
+                "with a default needs a new revision and an upgrade function."
+            ) from error
+
+    def _upgraded(self, revision: int, stored: dict[str, Any]) -> dict[str, Any]:
+        if not (self.upgrade and revision < self.revision):
+            advice = "Give the class an upgrade function." if revision < self.revision else ""
+            raise Incompatible(
+                f"This state is of revision {revision}, and {self.cls.__name__} is of revision "
+                f"{self.revision} here. {advice or 'Deploy the newer code.'}"
+            )
+        fields = self.upgrade(revision, annotations.revive(stored, Any))
+        if not isinstance(fields, Mapping):
+            raise Invalid(f"The upgrade function must return the fields, not {fields!r:.80}.")
+        # A value that the function left alone still knows its class.
+        plain = annotations.revive(stored, Any)
+        return {
+            name: stored[name] if name in plain and _is_same(plain[name], value) else value
+            for name, value in codec.decode(codec.encode(dict(fields)), self.app.reference).items()
+        }
+
+
+def _is_same(before: Any, after: Any) -> bool:
+    return codec.encode(before) == codec.encode(after)
+
+
+_RUN_OPTIONS = frozenset({"queue", "retries", "backoff", "timeout"})

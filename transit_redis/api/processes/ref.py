@@ -1,0 +1,334 @@
+"""A reference to a process: how a client sends to it, reads it and retires it."""
+
+import copy
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
+
+from transit_redis.api.processes import info
+from transit_redis.api.processes.call import Call, call_id
+from transit_redis.api.processes.info import ProcessInfo
+from transit_redis.api.task import encode_many
+from transit_redis.core import codec, ids, mail, options
+from transit_redis.core.errors import Invalid
+from transit_redis.core.ids import PactId
+from transit_redis.core.signatures import Signature
+from transit_redis.core.units import Duration
+from transit_redis.store import admission, messages, processes, refusals, requests
+from transit_redis.store.flow import Flow, arun, run
+from transit_redis.store.requests import Mutation, Request
+from transit_redis.store.senders import new_identity
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+    from transit_redis.api.processes.turn import Turn
+
+S = TypeVar("S")
+R = TypeVar("R")
+P = ParamSpec("P")
+
+Handler: TypeAlias = Callable[Concatenate[S, "Turn", P], R]
+AsyncHandler: TypeAlias = Callable[Concatenate[S, "Turn", P], Coroutine[Any, Any, R]]
+
+
+class SendOptions(TypedDict, total=False):
+    idempotency_key: str | None
+    delay: Duration | None
+    at: datetime | None
+    timeout: Duration | None
+    """How long `ask` waits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The message was admitted, and no more."""
+
+    pid: str
+    position: int | None
+    """Its place in the mailbox, from 1. A delayed message has none yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Addressed:
+    """A method that has been checked against a process's class, as far as this app has it."""
+
+    method: str
+    revision: int
+    signature: Signature
+
+
+def address(app: "App", kind_name: str, method: object) -> Addressed:
+    if kind := app.kinds.get(kind_name) or (None if kind_name else app.kind_with(method)):
+        found = kind.method(method)
+        return Addressed(found.name, kind.revision, found.signature)
+    if not (isinstance(method, str) and method.isidentifier() and not method.startswith("_")):
+        raise Invalid(
+            f"This app lacks the class of that process, so name the method, not {method!r:.80}."
+        )
+    return Addressed(method, 0, app.signature_of(method))
+
+
+class Ref(codec.Reference, Generic[S]):
+    """It can be an argument, a result, or a field of a process's state."""
+
+    def __init__(self, app: "App", pid: str, kind: str) -> None:
+        super().__init__(pid, kind)
+        self._app = app
+        self._options: options.Checked = {}
+        self._since = [""]
+        """The last admission that it knows of. Its `using` variants share it."""
+
+    def __repr__(self) -> str:
+        return f"<Ref {self.kind} {self.pid}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def using(self, **overrides: Unpack[SendOptions]) -> Self:
+        for name in overrides.keys() - SendOptions.__annotations__:
+            raise options.unknown_option(name, list(SendOptions.__annotations__))
+        variant = copy.copy(self)
+        variant._options = {**self._options, **options.check(overrides)}
+        return variant
+
+    @overload
+    def send(self, method: Handler[S, P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Receipt: ...
+    @overload
+    def send(self, method: str, /, *args: Any, **kwargs: Any) -> Receipt: ...
+    def send(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        """Returns once the message is admitted."""
+        return run(self._send_one(method, args, kwargs, wants_reply=False))
+
+    @overload
+    async def asend(
+        self, method: Handler[S, P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Receipt: ...
+    @overload
+    async def asend(self, method: str, /, *args: Any, **kwargs: Any) -> Receipt: ...
+    async def asend(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await arun(self._send_one(method, args, kwargs, wants_reply=False))
+
+    def send_many(
+        self, method: Callable[..., Any] | str, calls: Iterable[Sequence[Any]]
+    ) -> list[Receipt]:
+        """One message for each tuple of arguments, in order. All are checked before any is sent."""
+        return run(self._send_many(method, calls))
+
+    async def asend_many(
+        self, method: Callable[..., Any] | str, calls: Iterable[Sequence[Any]]
+    ) -> list[Receipt]:
+        return await arun(self._send_many(method, calls))
+
+    @overload
+    def call(
+        self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[R]: ...
+    @overload
+    def call(self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+    @overload
+    def call(self, method: str, /, *args: Any, **kwargs: Any) -> Call[Any]: ...
+    def call(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        """Sends a message whose reply is kept."""
+        return run(self._send_one(method, args, kwargs, wants_reply=True))
+
+    @overload
+    async def acall(
+        self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[R]: ...
+    @overload
+    async def acall(
+        self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[R]: ...
+    @overload
+    async def acall(self, method: str, /, *args: Any, **kwargs: Any) -> Call[Any]: ...
+    async def acall(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await arun(self._send_one(method, args, kwargs, wants_reply=True))
+
+    @overload
+    def ask(self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    def ask(self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    def ask(self, method: str, /, *args: Any, **kwargs: Any) -> Any: ...
+    def ask(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls, and waits for the reply: for as long as `using(timeout=...)` says, or for ever."""
+        return run(self._ask(method, args, kwargs))
+
+    @overload
+    async def aask(
+        self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R: ...
+    @overload
+    async def aask(self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    async def aask(self, method: str, /, *args: Any, **kwargs: Any) -> Any: ...
+    async def aask(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await arun(self._ask(method, args, kwargs))
+
+    @overload
+    def prepare(
+        self, method: Handler[S, P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Receipt]: ...
+    @overload
+    def prepare(self, method: str, /, *args: Any, **kwargs: Any) -> Request[Receipt]: ...
+    def prepare(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
+        """A frozen send for `App.submit`, which admits one message however often it is sent."""
+        return run(self._prepare(method, args, kwargs, wants_reply=False))
+
+    async def aprepare(
+        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
+    ) -> Request[Receipt]:
+        return await arun(self._prepare(method, args, kwargs, wants_reply=False))
+
+    def prepare_call(
+        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
+    ) -> Request[Call[Any]]:
+        """As `prepare`, for a call."""
+        return run(self._prepare(method, args, kwargs, wants_reply=True))
+
+    async def aprepare_call(
+        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
+    ) -> Request[Call[Any]]:
+        return await arun(self._prepare(method, args, kwargs, wants_reply=True))
+
+    def state(self) -> S:
+        """A copy of the committed state. A retired process keeps its last for a while."""
+        return run(self._state())
+
+    async def astate(self) -> S:
+        return await arun(self._state())
+
+    def info(self) -> ProcessInfo:
+        return run(self._info())
+
+    async def ainfo(self) -> ProcessInfo:
+        return await arun(self._info())
+
+    def retire(self) -> bool:
+        """Ends the process for good, and cancels its unread mail. False if it had already ended."""
+        return run(self._operate("retire"))
+
+    async def aretire(self) -> bool:
+        return await arun(self._operate("retire"))
+
+    def retry(self) -> None:
+        """Has a blocked process try its input again, with all its retries."""
+        run(self._operate("retry"))
+
+    async def aretry(self) -> None:
+        await arun(self._operate("retry"))
+
+    def discard(self, position: int | None = None) -> None:
+        """Drops the input that it is stuck at, on the record; with `position`, only that one."""
+        run(self._operate("discard", position))
+
+    async def adiscard(self, position: int | None = None) -> None:
+        await arun(self._operate("discard", position))
+
+    @property
+    def _pact(self) -> PactId:
+        return PactId.parse(self.pid)
+
+    def _envelope(self, addressed: Addressed, wants_reply: bool) -> messages.Envelope:
+        return messages.Envelope(
+            self._pact,
+            self.kind,
+            addressed.method,
+            mail.letter_head(addressed.method, addressed.revision),
+            self._since[0],
+            self._options.get("start") or "",
+            self._options.get("idempotency_key"),
+            wants_reply,
+        )
+
+    def _admit(self, envelope: messages.Envelope, bodies: list[bytes]) -> Flow[list[Any]]:
+        client = self._app.client
+        yield from client.locate(envelope.pid.location)
+        parts = messages.parts(envelope, bodies, client.senders.take)
+        replies = yield from requests.send_new(client, parts)
+        if replies and envelope.idempotency_key is None:
+            since = messages.read_reply(replies[-1]).since
+            self._since[0] = client.seen[envelope.pid.location.partition] = since
+        return [
+            each for pair in zip(parts, replies, strict=True) for each in handles(self._app, *pair)
+        ]
+
+    def _send_one(
+        self, method: object, args: Sequence[Any], kwargs: Mapping[str, Any], *, wants_reply: bool
+    ) -> Flow[Any]:
+        addressed = address(self._app, self.kind, method)
+        body = addressed.signature.encode(args, kwargs)
+        return (yield from self._admit(self._envelope(addressed, wants_reply), [body]))[0]
+
+    def _send_many(self, method: object, calls: Iterable[Sequence[Any]]) -> Flow[list[Receipt]]:
+        addressed = address(self._app, self.kind, method)
+        return self._admit(
+            self._envelope(addressed, False), encode_many(addressed.signature, calls)
+        )
+
+    def _ask(self, method: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow[Any]:
+        call: Call[Any] = yield from self._send_one(method, args, kwargs, wants_reply=True)
+        timeout = self._options.get("timeout")
+        return (yield from call.await_reply(timeout and timeout / 1000))
+
+    def _prepare(
+        self, method: object, args: Sequence[Any], kwargs: Mapping[str, Any], *, wants_reply: bool
+    ) -> Flow[Request[Any]]:
+        addressed = address(self._app, self.kind, method)
+        body = addressed.signature.encode(args, kwargs)
+        yield from self._app.client.locate(self._pact.location)
+        parts = messages.parts(self._envelope(addressed, wants_reply), [body], new_identity)
+        return (yield from admission.freeze(self._app.client, parts))
+
+    def examine(self, want: str) -> Flow[tuple[mail.Process, processes.Examined]]:
+        examined = yield from processes.examine(self._app.client, self._pact, self._since[0], want)
+        if examined.process is None or (examined.is_damaged and want == "state"):
+            raise processes.why_unreadable(examined, self._pact)
+        if self.kind and examined.process.kind != self.kind:
+            raise refusals.about_process("unknown", self.pid)
+        return examined.process, examined
+
+    def _state(self) -> Flow[S]:
+        process, examined = yield from self.examine("state")
+        if kind := self._app.kinds.get(process.kind):
+            return cast(S, kind.load(process.revision, examined.wanted)[0])
+        return cast(S, self._app.signature_of("").decode_result(examined.wanted))
+
+    def _info(self) -> Flow[ProcessInfo]:
+        return info.describe(self._pact, *(yield from self.examine("detail")))
+
+    def _operate(self, action: str, position: int | None = None) -> Flow[bool]:
+        found = yield from processes.operate(self._app.client, self._pact, action, position)
+        if found == "done" or (found == "retired" and action == "retire"):
+            return found == "done"
+        if found == "running":
+            raise Invalid(f"Process {self.pid} is not stuck, so there is nothing to {action}.")
+        if found == "moved":
+            raise Invalid(f"Process {self.pid} is not at input {position}. Look at it again.")
+        raise refusals.about_process(found, self.pid)
+
+
+def handles(app: "App", part: Mutation, reply: bytes) -> list[Any]:
+    """A `Call` or a `Receipt` for each message of a send."""
+    admitted, pid = messages.read_reply(reply), PactId(part.args["id"], part.location)
+    indexes = range(len(part.rest))
+    if part.args["reply"]:
+        method = part.args["letter"].partition("\t")[0]
+        locals_ = (ids.local_id(admitted.identity, index) for index in indexes)
+        return [Call(app, call_id(local, pid, method), admitted.since) for local in locals_]
+    text, first = str(pid), admitted.position
+    return [Receipt(text, first + index if first else None) for index in indexes]

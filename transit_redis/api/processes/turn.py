@@ -1,0 +1,345 @@
+"""What a process's method is given: where it stands, and the outputs that commit with its state."""
+
+import copy
+import hashlib
+from collections.abc import Callable
+from datetime import datetime
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from transit_redis.api.processes.outcome import Outcome
+from transit_redis.api.processes.ref import AsyncHandler, Handler, Ref, address
+from transit_redis.api.task import Task
+from transit_redis.core import ids, mail, options, units
+from transit_redis.core.errors import Invalid, NotFound, TooLarge
+from transit_redis.core.ids import Location, PactId, checked_name
+from transit_redis.core.options import Options
+from transit_redis.core.units import Duration
+from transit_redis.store import keys
+
+if TYPE_CHECKING:
+    from transit_redis.api.job import Job
+    from transit_redis.api.processes.kind import Kind
+
+S = TypeVar("S")
+R = TypeVar("R")
+P = ParamSpec("P")
+
+MAX_OUTPUTS = 10_000
+MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+
+
+class TurnOptions(Options, total=False):
+    timer: str
+
+
+class Scene(NamedTuple):
+    """What the turns of one visit share."""
+
+    kind: "Kind"
+    pid: PactId
+    setting: str
+    """The partition's epoch, its last admission, and how many partitions the realm has."""
+    now: int
+
+
+class _Outputs:
+    """What a turn and its `using` variants share."""
+
+    __slots__ = ("is_open", "makers", "quits", "size", "withdraws")
+
+    def __init__(self) -> None:
+        self.makers: list[Callable[[], list[bytes]]] = []
+        self.size = 0
+        self.is_open = True
+        self.quits = False
+        self.withdraws = False
+
+
+class Pending(Generic[R]):
+    """A job or a call that starts when the turn commits. `id` is also its outcome's."""
+
+    def __init__(self, turn: "Turn", pending_id: str, sender: str, task: str) -> None:
+        self.id = pending_id
+        self.continuation: bytes | None = None
+        self._turn = turn
+        self._sender = sender
+        self._task = task
+
+    @overload
+    def then(
+        self,
+        method: Callable[Concatenate[Any, "Turn", Outcome[R], P], Any],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Self: ...
+    @overload
+    def then(self, method: str, /, *args: Any, **kwargs: Any) -> Self: ...
+    def then(self, method: object, /, *args: Any, **kwargs: Any) -> Self:
+        """Has its one outcome come back as an input: `method(self, turn, outcome, *args)`."""
+        if self.continuation is not None:
+            raise Invalid("A job or a call has one outcome, so it can have only one then.")
+        kind = self._turn.scene.kind
+        found = kind.method(method)
+        body = found.continuation.encode(args, kwargs)
+        self._turn.spend(len(body))
+        head = mail.letter_head(
+            found.name, kind.revision, mail.about(self.id, self._task), len(body)
+        )
+        self.continuation = mail.letter(self._sender, "", "", head, body)
+        return self
+
+
+class Turn:
+    """Nothing that is asked of it happens unless the method returns, and then all of it does."""
+
+    __slots__ = ("_input", "_options", "_outputs", "_timer", "number", "scene")
+
+    def __init__(self, scene: Scene, number: int, message: mail.Input) -> None:
+        self.scene = scene
+        self.number = number
+        """From 1. An attempt that does not commit leaves its number to the next."""
+        self._input = message
+        self._outputs: _Outputs | None = None
+        self._options: dict[str, Any] = {}
+        self._timer = ""
+
+    @property
+    def pid(self) -> str:
+        return str(self.scene.pid)
+
+    @property
+    def ref(self) -> Ref[Any]:
+        return Ref(self.scene.kind.app, self.pid, self.scene.kind.name)
+
+    @property
+    def sender(self) -> str | None:
+        """The pid of the process that sent the input. None for a client, or a job's outcome."""
+        return self._input.sender or None
+
+    @property
+    def now(self) -> datetime:
+        """Redis's time, or the test clock's, when the process was claimed for this turn."""
+        return units.to_datetime(self.scene.now)
+
+    def using(self, **overrides: Unpack[TurnOptions]) -> "Turn":
+        """For one output. A send takes delay, at and timer; a call delay, at and timeout."""
+        given: dict[str, Any] = dict(overrides)
+        timer = given.pop("timer", self._timer or None)
+        options.check(given, also=["timer"])
+        self._open()
+        variant = copy.copy(self)
+        variant._options = {**self._options, **given}
+        variant._timer = "" if timer is None else _checked_timer(timer)
+        return variant
+
+    @overload
+    def send(
+        self, to: Ref[S] | str, method: Handler[S, P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    @overload
+    def send(self, to: Ref[Any] | str, method: str, /, *args: Any, **kwargs: Any) -> None: ...
+    def send(self, to: object, method: object, /, *args: Any, **kwargs: Any) -> None:
+        """`to` is a Ref or a pid. A named timer replaces an earlier one of that name."""
+        start = self._checked("send", "delay", "at", "timer").get("start")
+        make = self._message(to, method, args, kwargs, start)
+        self._add(lambda: [make("")])
+
+    @overload
+    def call(
+        self, to: Ref[S] | str, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[R]: ...
+    @overload
+    def call(
+        self, to: Ref[S] | str, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[R]: ...
+    @overload
+    def call(
+        self, to: Ref[Any] | str, method: str, /, *args: Any, **kwargs: Any
+    ) -> Pending[Any]: ...
+    def call(self, to: object, method: object, /, *args: Any, **kwargs: Any) -> Pending[Any]:
+        """The reply comes back through `then`. A timeout counts from the commit."""
+        checked = self._checked("call", "delay", "at", "timeout")
+        make = self._message(to, method, args, kwargs, checked.get("start"))
+        name = self._identity()
+        pending: Pending[Any] = Pending(self, name, _recipient(to)[0], "")
+        timeout = f"+{checked['timeout']}" if checked.get("timeout") else ""
+        self._add(
+            lambda: [
+                *self._await(pending, name, timeout),
+                make(f"p{name}" if pending.continuation else ""),
+            ]
+        )
+        return pending
+
+    def enqueue(self, task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
+        """This is how a turn has an effect outside Transit, or does slow work."""
+        if not isinstance(task, Task):
+            raise Invalid(f"turn.enqueue takes a task, not {task!r:.80}. Use app.named for a name.")
+        self._checked("enqueue", *Options.__annotations__)
+        variant = task.using(**self._options) if self._options else task
+        if variant.kind.idempotency_key is not None:
+            raise Invalid("A turn's job is admitted once already. Drop its idempotency_key.")
+        payload = task.definition.signature.encode(args, kwargs)
+        local = self._identity()
+        job_id = str(PactId(local, Location(self.scene.pid.location.partition, variant.kind.queue)))
+        pending: Pending[R] = Pending(self, job_id, "", task.name)
+
+        def make() -> list[bytes]:
+            name = local if pending.continuation else ""
+            header = variant.followed_header() if name else variant.kind.header
+            job = mail.output("job", job_id, "", self.pid, name, header + b"\n" + payload)
+            return [*self._await(pending, local, ""), job]
+
+        self._add(make, len(payload))
+        return pending
+
+    def spawn(
+        self,
+        state: S,
+        *,
+        name: str | None = None,
+        lifetime: Duration | None = None,
+        settle_within: Duration | None = None,
+    ) -> Ref[S]:
+        """The child exists once the turn commits. It gets `name` soon after, if that is free."""
+        self._checked("spawn")
+        app = self.scene.kind.app
+        kind = app.kind_of(type(state))
+        birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
+        epoch, admission, partitions = self.scene.setting.split()
+        local = f"{epoch[:8]}{int(admission):x}x{self._identity()}"
+        pid = str(PactId(local, Location(self.scene.pid.location.partition, kind.queue)))
+        outputs = []
+        if name is not None:
+            home = keys.partition_for(name, int(partitions))
+            birth = birth._replace(name=f"{home} {name}")
+            outputs = [mail.output("bind", f".{home}.", kind.name, self.pid, name, pid.encode())]
+        spawn = mail.output("spawn", pid, "", self.pid, "", bytes(birth) + b"\n" + packed)
+        self._add(lambda: [spawn, *outputs], len(packed))
+        return Ref(app, pid, kind.name)
+
+    def cancel(self, what: "str | Pending[Any] | Job[Any]") -> None:
+        """Cancels a timer by its name, also one that is fired but unread; or a job by its id."""
+        name = what if isinstance(what, str) else getattr(what, "id", what)
+        if _is_job_id(name):
+            output = mail.output("cancel", str(name), "", self.pid, "", b"")
+        elif isinstance(what, str):
+            self._open().withdraws = True
+            output = mail.output("disarm", self.pid, "", self.pid, _checked_timer(what), b"")
+        else:
+            raise Invalid(f"Only a timer or a job can be cancelled, not {what!r:.80}.")
+        self._add(lambda: [output])
+
+    def retire(self) -> None:
+        """Makes this turn the last. Its state and its outputs commit."""
+        self._open().quits = True
+        self._add(lambda: [mail.output("quit", self.pid, "", self.pid, "", b"")])
+
+    def spend(self, size: int) -> None:
+        outputs = self._open()
+        outputs.size += size
+        if outputs.size > MAX_OUTPUT_BYTES or len(outputs.makers) >= MAX_OUTPUTS:
+            raise TooLarge(
+                f"A turn may have {MAX_OUTPUTS:,} outputs of {MAX_OUTPUT_BYTES // 2**20} MiB in "
+                "all. Send the process a message to do the rest."
+            )
+
+    def close(self) -> "_Outputs | None":
+        """Ends the turn, and returns its outputs if it has any."""
+        outputs, self._outputs = self._outputs, _CLOSED
+        if outputs:
+            outputs.is_open = False
+        return outputs
+
+    def _open(self) -> _Outputs:
+        self._outputs = self._outputs or _Outputs()
+        if not self._outputs.is_open:
+            raise Invalid("This turn is over. Use the turn that the running method was given.")
+        return self._outputs
+
+    def _add(self, make: Callable[[], list[bytes]], size: int = 0) -> None:
+        self.spend(size)
+        self._open().makers.append(make)
+
+    def _checked(self, action: str, *allowed: str) -> options.Checked:
+        given = [*self._options, *(["timer"] if self._timer else [])]
+        if extra := [name for name in given if name not in allowed]:
+            raise Invalid(f"turn.{action} does not take the option {extra[0]!r}.")
+        return options.check(self._options) if self._options else {}
+
+    def _identity(self) -> str:
+        """Of the next output: its source, its turn and its index, and the same in every attempt."""
+        message = self._input
+        # After a rollback the same turn may have another input.
+        seed = f"{self.scene.pid.local} {self.number} {message.admitted_at} {message.method}"
+        digest = hashlib.blake2b(seed.encode(), digest_size=10).hexdigest()
+        return f"{digest}{len(self._open().makers):04x}"
+
+    def _message(
+        self, to: object, method: object, args: Any, kwargs: Any, start: str | None
+    ) -> Callable[[str], bytes]:
+        """Returns what makes the output, given the name by which its reply is awaited."""
+        pid, kind = _recipient(to)
+        addressed = address(self.scene.kind.app, kind, method)
+        body = addressed.signature.encode(args, kwargs)
+        self.spend(len(body))
+        head = mail.letter_head(addressed.method, addressed.revision)
+        source, timer = self.pid, self._timer
+        # Timers that fall due together fire in the order of these names.
+        slot = timer or f"\x02{self.number:012x}{len(self._open().makers):04x}"
+        self._open().withdraws |= bool(timer)
+
+        def make(reply: str) -> bytes:
+            letter = mail.letter(source, reply, timer, head, body)
+            output = mail.output("input", pid, kind, source, timer, letter)
+            return (
+                mail.output("arm", pid, start or "+0", source, slot, output)
+                if start or timer
+                else output
+            )
+
+        return make
+
+    def _await(self, pending: Pending[Any], name: str, timeout: str) -> list[bytes]:
+        letter = pending.continuation
+        return [mail.output("await", self.pid, timeout, self.pid, name, letter)] if letter else []
+
+
+_CLOSED = _Outputs()
+_CLOSED.is_open = False
+
+
+def _recipient(to: object) -> tuple[str, str]:
+    """Its pid, and its kind if that is known."""
+    if isinstance(to, Ref):
+        return to.pid, to.kind
+    if isinstance(to, str) and ids.is_pid(to):
+        return to, ""
+    raise Invalid(f"A message goes to a Ref or a pid, not to {to!r:.80}.")
+
+
+def _is_job_id(text: object) -> bool:
+    try:
+        return isinstance(text, str) and len(PactId.parse(text).local) >= 24
+    except NotFound:
+        return False
+
+
+def _checked_timer(name: object) -> str:
+    if _is_job_id(name):
+        raise Invalid(
+            f"The timer's name {name!r} would be taken for a job's id. Put a word before it."
+        )
+    return checked_name("A timer's name", name)

@@ -1,0 +1,195 @@
+"""A visit: the turns that a process takes under one claim, and their proposal to the commit."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from time import monotonic
+from typing import Any
+
+from transit_redis.api import failures, interrupts
+from transit_redis.api.executor import Plan, Run
+from transit_redis.api.processes import outcome
+from transit_redis.api.processes.kind import Kind, Method
+from transit_redis.api.processes.outcome import Outcome
+from transit_redis.api.processes.turn import Scene, Turn
+from transit_redis.api.task import Definition
+from transit_redis.core import mail
+from transit_redis.core.errors import Reject
+from transit_redis.core.ids import PactId
+from transit_redis.core.mail import Input, Need, Process
+from transit_redis.core.records import Header
+from transit_redis.store import exchange
+from transit_redis.store.exchange import Verdict
+
+log = logging.getLogger("transit")
+
+# Then the process goes to the back of its queue, and its replies are not kept waiting.
+_SECONDS_PER_VISIT = 0.005
+_BYTES_PER_VISIT = 1024 * 1024
+_MOST_INPUTS = 500
+
+
+class VisitPlan(Plan):
+    def __init__(self, definition: Definition, header: Header) -> None:
+        super().__init__(definition, header)
+        assert definition.kind is not None
+        self.kind = definition.kind
+        self.name = self.kind.name
+        self.final_failure = "blocked"
+
+    def execute(self, run: Run) -> BaseException | None:
+        # No method of this class is async, so the coroutine never suspends.
+        try:
+            _Visit(self.kind, run).take_turns(threading.get_ident()).send(None)
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+        raise AssertionError("a sync visit has suspended")
+
+    async def aexecute(self, run: Run) -> BaseException | None:
+        return await _Visit(self.kind, run).take_turns(asyncio.current_task())
+
+    def verdict_if_killed(self, run: Run) -> Verdict:
+        """With several inputs the culprit is unclear, and a crash has them taken one at a time."""
+        is_alone = run.admitted_at == b"1"
+        return super().verdict_if_killed(run) if is_alone else exchange.CRASHED
+
+
+class _Visit:
+    def __init__(self, kind: Kind, run: Run) -> None:
+        self._kind = kind
+        self._run = run
+        self._proposals: list[bytes] = []
+        self._need = ""
+        self._revision = kind.revision
+
+    async def take_turns(self, target: "interrupts.Target | None") -> BaseException | None:
+        """Sets the run's verdict and report, and returns what a method raised."""
+        run, error = self._run, None
+        try:
+            try:
+                run.target = target
+                await self._turns()
+            finally:
+                run.target = None
+                if run.interruption:
+                    interrupts.let_land()
+        except BaseException as raised:
+            error = raised
+            if self._proposals:
+                # The failure is the first of a new input.
+                pact = run.batch.pact._replace(attempts=1, failures=0)
+                run.batch = run.batch._replace(pact=pact)
+            failures.fail(run, raised)
+        else:
+            run.verdict, run.report = exchange.YIELD, b""
+            run.duration = monotonic() - run.started_at
+        run.turns = len(self._proposals)
+        verb, cause, delay = run.verdict
+        ending = f"{self._revision}\t{self._need}\t{verb}\t{cause}\t{delay}".encode()
+        run.verdict = exchange.COMMIT
+        run.report = b"".join([mail.join([ending, run.report]), *self._proposals])
+        return error
+
+    async def _turns(self) -> None:
+        run, kind, proposals = self._run, self._kind, self._proposals
+        if not run.payload:
+            return  # Its data went between the claim and the claim's replay.
+        text, setting, state, *inputs = mail.split(run.payload)
+        process = Process.read(text)
+        claimed_at = run.batch.pact.claimed_at
+        scene = Scene(
+            kind, PactId(run.id.decode(), run.batch.location), setting.decode(), claimed_at
+        )
+        stop_at = run.started_at + _SECONDS_PER_VISIT
+        if process.cutoff:
+            stop_at = min(stop_at, run.batch.received_at + (process.cutoff - claimed_at) / 1000)
+        revision, size, timers_are_stale = process.revision, 0, False
+        now = run.started_at
+        for done, raw in enumerate(inputs):
+            message = Input.read(raw)
+            method = kind.methods.get(message.method)
+            if done and not _fits(method, message, stop_at - now, size, timers_are_stale):
+                kind.definition.inputs_wanted = 2 * done
+                return
+            if message.method and not (method and int(message.revision) <= kind.revision):
+                needed = max(int(message.revision), revision)
+                self._need = str(Need(kind.name, needed, message.method))
+                return
+            turn = Turn(scene, process.turns + done + 1, message)
+            new_state, reply = await self._turn(turn, method, message, revision, state)
+            pending = turn.close()
+            outputs = (
+                [text for make in pending.makers for text in make()] if pending and reply[1] else []
+            )
+            head = b"%d %d %b %d" % (
+                process.consumed + done + 1,
+                process.turns + done,
+                b"present" if method else b"withdrawn",
+                len(outputs),
+            )
+            proposals.append(
+                mail.join([head, b"" if new_state == state else new_state, reply[0], *outputs])
+            )
+            state, revision, size = new_state, kind.revision, size + len(proposals[-1])
+            started, now = now, monotonic()
+            if method:
+                cost = now - started
+                method.cost = cost if method.cost is None else (method.cost + cost) / 2
+            if pending and outputs:
+                timers_are_stale |= pending.withdraws
+                if pending.quits:
+                    return
+        if len(inputs) >= kind.definition.inputs_wanted:
+            kind.definition.inputs_wanted = min(4 * len(inputs), _MOST_INPUTS)
+
+    async def _turn(
+        self, turn: Turn, method: Method | None, message: Input, revision: int, state: bytes
+    ) -> tuple[bytes, tuple[bytes, bool]]:
+        """Returns the new state; and the reply, with whether the outputs are to be published."""
+        kind = self._kind
+        instance, foreign = kind.load(revision, state)
+        if revision != kind.revision:
+            state = kind.dump(instance, foreign)
+        if method is None:
+            return state, (b"", False)
+        args, kwargs = _arguments(method, message)
+        attributes = getattr(instance, "__dict__", None)
+        before = frozenset(attributes or ())
+        try:
+            value = method.function(instance, turn, *args, **kwargs)
+            if inspect.iscoroutine(value):
+                value = await value if kind.definition.is_async else asyncio.run(value)
+        except Reject as rejection:
+            if not message.reply:
+                log.warning(
+                    "%s of %s rejected a message: %s", method.signature.name, turn.pid, rejection
+                )
+            return state, (outcome.write_rejection(rejection) if message.reply else b"", False)
+        if attributes is not None and len(attributes) > len(before):
+            kind.refuse_strays(instance, before)
+        what = f"The result of {method.signature.name}"
+        reply = outcome.write_success(value, what) if message.reply else b""
+        return kind.dump(instance, foreign), (reply, True)
+
+
+def _fits(
+    method: Method | None, message: Input, seconds: float, size: int, timers_are_stale: bool
+) -> bool:
+    """Whether another turn may join those that wait to be committed."""
+    is_quick = method is None or (method.cost is not None and method.cost < seconds)
+    return is_quick and size < _BYTES_PER_VISIT and not (message.timer and timers_are_stale)
+
+
+def _arguments(method: Method, message: Input) -> tuple[list[Any], dict[str, Any]]:
+    if not message.about:
+        return method.signature.decode(message.body)
+    split = int(message.split)
+    args, kwargs = method.continuation.decode(message.body[:split])
+    outcome_id, task = mail.read_about(message.about)
+    source = method.kind.app.signature_of(task)
+
+    def decode(packed: bytes) -> Any:
+        return source.decode_result(packed, method.outcome_hint)
+
+    return [Outcome(outcome_id, message.body[split:], decode, task), *args], kwargs

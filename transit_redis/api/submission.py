@@ -1,0 +1,56 @@
+"""Sends and reconciles frozen requests, and gives what the original call would have returned."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from transit_redis.api import job
+from transit_redis.api.processes import ref
+from transit_redis.core.errors import Conflict, Invalid
+from transit_redis.core.ids import PactId
+from transit_redis.store import admission, processes, requests
+from transit_redis.store.flow import Flow
+from transit_redis.store.requests import Mutation, Request
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+
+def _parts(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Mutation]]:
+    parts: list[Mutation] = []
+    for request in frozen:
+        parts += yield from requests.parts_for(app.client, request)
+    if any(part.script == "exchange" for part in parts):
+        raise Invalid("This request was made by a registry. Pass it to registry.resend.")
+    return parts
+
+
+def submit(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Any]]:
+    parts = yield from _parts(app, frozen)
+    return _handles(app, parts, (yield from requests.send(app.client, parts)))
+
+
+def reconcile(app: "App", request: Request[Any] | bytes) -> Flow[Any]:
+    parts = yield from _parts(app, [request])
+    replies = yield from requests.reconcile(app.client, parts)
+    return None if None in replies else _handles(app, parts, replies)[0]
+
+
+def _handles(app: "App", parts: Sequence[Mutation], replies: list[Any]) -> list[Any]:
+    handles: list[Any] = []
+    for part, reply in zip(parts, replies, strict=True):
+        if part.script == "enqueue":
+            handles += job.handles(app, [admission.read_receipt(part, reply)])
+        elif part.script == "send":
+            handles += ref.handles(app, part, reply)
+        elif part.script == "spawn":
+            found, named = processes.read_spawn(reply)
+            if found != "spawned" and not part.args["cautious"]:
+                raise Conflict(f"The name {part.args['name']!r} belongs to {named.pid}.")
+            handles.append(app.reference(named.pid, named.kind))
+        elif part.script == "name":
+            handles.append(app.reference(part.args["pid"], part.args["kind"]))
+        elif part.script == "operate":
+            handles.append(app.reference(str(PactId(part.args["id"], part.location)), ""))
+        else:
+            handles.append(job.Job(app, str(PactId(part.args["id"], part.location))))
+    return handles

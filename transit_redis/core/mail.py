@@ -1,0 +1,134 @@
+"""The text of processes, their inputs and their outputs. docs/storage.md describes the formats."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from transit_redis.core.ids import PROCESS_PREFIX
+
+_TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?")
+
+
+class Process(NamedTuple):
+    kind: str = ""
+    queue: str = ""
+    status: str = "active"
+    revision: int = 1
+    """The application revision, which says what code can read the state."""
+    generation: int = 0
+    turns: int = 0
+    """The state revision."""
+    admitted: int = 0
+    consumed: int = 0
+    cancelled: int = 0
+    careful: int = 0
+    limit: int = 0
+    keep: int = 0
+    spawned_at: int = 0
+    cutoff: int = 0
+    window: int = 0
+    ended_at: int = 0
+    marks: str = ""
+    name: str = ""
+    """The partition that holds its name, a space, and the name."""
+
+    @classmethod
+    def read(cls, text: bytes) -> "Process":
+        fields: list[Any] = text.decode().split("\t")
+        fields[3:16] = map(int, fields[3:16])
+        return cls._make(fields)
+
+
+class Birth(NamedTuple):
+    kind: str
+    queue: str
+    revision: int
+    limit: int
+    keep: int
+    lifetime: int
+    window: int
+    name: str = ""
+
+    def __bytes__(self) -> bytes:
+        return "\t".join(map(str, self)).encode()
+
+
+class Need(NamedTuple):
+    """What a worker must have to run a process. To a queue it is the name of a task."""
+
+    kind: str
+    revision: int
+    method: str | None = None
+
+    def __str__(self) -> str:
+        return f"{PROCESS_PREFIX}{self.kind}#{self.revision}" + (
+            f":{self.method}" if self.method else ""
+        )
+
+    @classmethod
+    def read(cls, task: str) -> "Need | None":
+        match = _TASK.fullmatch(task)
+        return cls(match[1], int(match[2]), match[3]) if match else None
+
+
+def describe_task(task: str) -> str:
+    if need := Need.read(task):
+        method = f" with the method {need.method}" if need.method else ""
+        return f"revision {need.revision} of the process {need.kind}{method}"
+    return f"the task {task!r}"
+
+
+class Input(NamedTuple):
+    admitted_at: str
+    sender: str
+    reply: str
+    timer: str
+    method: str
+    """Empty if it is a timer that was cancelled after it had fired."""
+    revision: str
+    """That of the sender's code."""
+    about: str
+    """For an outcome: see `about`."""
+    split: str
+    """For an outcome: how much of the body is arguments. The rest is the outcome."""
+    body: bytes
+
+    @classmethod
+    def read(cls, text: bytes) -> "Input":
+        head, _, body = text.partition(b"\n")
+        return cls._make([*head.decode().split("\t"), body])
+
+
+def about(outcome_id: str, task: str) -> str:
+    """An outcome's id, and the task that it is of if it is a job's."""
+    return f"{outcome_id}\x1f{task}"
+
+
+def read_about(text: str) -> tuple[str, str]:
+    return text.partition("\x1f")[::2]
+
+
+def letter_head(method: str, revision: int, about: str = "", split: int = 0) -> str:
+    """An input's header from the method on."""
+    return f"{method}\t{revision}\t{about}\t{split}\n"
+
+
+def letter(sender: str, reply: str, timer: str, head: str, body: bytes) -> bytes:
+    return f"{sender}\t{reply}\t{timer}\t{head}".encode() + body
+
+
+def output(kind: str, destination: str, detail: str, source: str, name: str, body: bytes) -> bytes:
+    return f"{kind}\t{destination}\t{detail}\t{source}\t{name}\n".encode() + body
+
+
+def join(fields: Iterable[bytes]) -> bytes:
+    return b"".join([b"%d:%b" % (len(field), field) for field in fields])
+
+
+def split(text: bytes) -> list[bytes]:
+    fields, position = [], 0
+    while position < len(text):
+        start = text.index(b":", position) + 1
+        position = start + int(text[position : start - 1])
+        fields.append(text[start:position])
+    return fields

@@ -1,0 +1,124 @@
+"""Opening a realm's partitions: creating them, starting epochs, and noticing lost history."""
+
+import contextlib
+import logging
+import secrets
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import redis
+
+from transit_redis.core.errors import HistoryLost, Unavailable
+from transit_redis.core.ids import Location
+from transit_redis.store import refusals
+from transit_redis.store.flow import Flow
+from transit_redis.store.links import Link, RoundTrip
+from transit_redis.store.server import identify
+
+if TYPE_CHECKING:
+    from transit_redis.store.client import Client
+
+log = logging.getLogger("transit")
+
+_PATIENCE_FOR_EACH = 1.0
+
+
+class Resized(HistoryLost):
+    """The realm was lost and made anew with another number of partitions."""
+
+
+class Opened(NamedTuple):
+    """What a partition said when it was last opened."""
+
+    installation: str
+    clock: int
+    at: float
+    partitions: int
+    is_complete: bool
+    """Whether all of the realm's partitions have existed. Only partition 0 knows."""
+    lost_at: int | None
+    """When a loss was noticed that nobody has acknowledged."""
+
+
+def open_realm(client: "Client") -> Flow[None]:
+    """Opens every partition, so that the client would notice the loss of any."""
+    yield from client.execute(0, [])
+    first = client.opened[0]
+    others = range(1, first.partitions)
+    if first.is_complete:
+        client.seen = dict.fromkeys(others, "existed") | client.seen
+    if (yield from _open_each(client, others)) and others and not first.is_complete:
+        yield from client.call("open", Location(0, ""), _args(client, 0, b"", complete=True))
+    client.known_partitions = first.partitions
+
+
+def _open_each(client: "Client", partitions: range) -> Flow[bool]:
+    """One that is away holds up no other. Returns whether all answered."""
+    answered = 0
+    for partition in partitions:
+        with contextlib.suppress(Unavailable):
+            yield from client.execute(partition, [], patience=_PATIENCE_FOR_EACH)
+            answered += 1
+    return answered == len(partitions)
+
+
+def _args(client: "Client", partition: int, run: bytes, *, complete: bool) -> dict[str, Any]:
+    first = client.opened.get(0)
+    return {
+        "server": run,
+        "nonce": secrets.token_hex(8),
+        "partitions": first.partitions if first else client.settings.partitions,
+        "create": int(client.settings.create),
+        "since": client.seen.get(partition, ""),
+        "complete": int(complete),
+    }
+
+
+def open_partition(client: "Client", link: Link, partition: int, timeout: float) -> Flow[None]:
+    server = link.server = link.server or (yield from identify(link, client.settings, timeout))
+    client.shebang = not server.is_fake
+    args = _args(client, partition, server.run, complete=False)
+    for _ in range(2):
+        (reply,) = yield RoundTrip(
+            link, [client.pack("open", Location(partition, ""), args)], timeout
+        )
+        if not isinstance(reply, redis.ResponseError) or not refusals.is_missing_script(reply):
+            break
+        yield from client.load(link, "open", timeout)
+    if isinstance(reply, redis.ResponseError):
+        raise reply
+    installation, partitions, clock, moment, is_lost, is_complete, lost_at = reply
+    client.opened[partition] = Opened(
+        installation.decode(),
+        clock,
+        time.monotonic(),
+        partitions,
+        bool(is_complete),
+        lost_at and int(lost_at),
+    )
+    client.seen[partition] = moment.decode()
+    link.opened.add(partition)
+    if is_lost:
+        yield from _after_loss(client)
+
+
+def _after_loss(client: "Client") -> Flow[None]:
+    """The other partitions may have lost their history too, and each keeps its own record."""
+    if client.is_recovering:
+        return
+    log.error(
+        "The realm %r at %s has lost data, by a flush or a rollback. New jobs work. To let named "
+        "processes be made anew, acknowledge it with `transit realm init`.",
+        client.settings.realm,
+        client.settings.address,
+    )
+    before, client.is_recovering = client.known_partitions, True
+    try:
+        yield from open_realm(client)
+    finally:
+        client.is_recovering = False
+    if before not in (0, client.known_partitions):
+        raise Resized(
+            f"The realm {client.settings.realm!r} was lost, and has been made anew with "
+            f"{client.known_partitions} partitions in place of {before}. Try again."
+        )

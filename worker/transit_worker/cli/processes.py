@@ -1,0 +1,167 @@
+"""`transit processes`"""
+
+import dataclasses
+from datetime import datetime
+from typing import Any
+
+import click
+
+from transit_redis import App, Invalid, NotFound, ProcessInfo, Ref
+from transit_redis.core import ids
+from transit_redis.core.units import to_datetime
+from transit_redis.store import processes as store
+from transit_redis.store.flow import run
+from transit_worker.cli.common import (
+    app_for,
+    json_option,
+    plain,
+    print_json,
+    print_table,
+    print_text,
+    with_settings,
+)
+from transit_worker.logs import count
+
+_target = click.argument("process", metavar="PID_OR_NAME")
+
+
+def _find(app: App, process: str) -> Ref[Any]:
+    if ids.is_pid(process):
+        return app.reference(process, "")
+    try:
+        named = run(store.lookup(app.client, ids.checked_name("A process's name", process)))
+    except (NotFound, Invalid):
+        raise NotFound(
+            f"{process!r:.200} is neither a pid nor a process's name. See: transit processes list"
+        ) from None
+    return app.reference(named.pid, named.kind)
+
+
+def _time(moment: datetime | None) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
+
+
+@click.group()
+def processes() -> None:
+    """Look at durable processes, and get stuck ones going."""
+
+
+@processes.command("list")
+@click.option("--blocked", is_flag=True, help="Only those that are blocked or damaged.")
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@json_option
+@with_settings
+def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str, str]) -> None:
+    """List processes, the blocked ones first."""
+    found = app_for(settings).processes(blocked=blocked, limit=limit + 1)
+    shown = found[:limit]
+    if as_json:
+        print_json([dataclasses.asdict(info) for info in shown])
+    elif not shown:
+        click.echo("No process is blocked." if blocked else "There are no processes.")
+    else:
+        print_table(
+            ["pid", "kind", "name", "status", "unread", "turns"],
+            [[i.pid, i.kind, i.name or "-", i.status, _unread_count(i), i.turns] for i in shown],
+        )
+        if len(found) > limit:
+            click.echo(f"There are more than these {limit:,}. Raise --limit to see them.")
+
+
+def _unread_count(info: ProcessInfo) -> int:
+    return info.admitted - info.consumed - info.cancelled
+
+
+@processes.command()
+@_target
+@json_option
+@with_settings
+def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
+    """Show a process: its state, its unread mail, and why it is stuck."""
+    app = app_for(settings)
+    ref = _find(app, process)
+    info = ref.info()
+    stored = run(store.examine(app.client, ids.PactId.parse(ref.pid), "", "state")).wanted
+    state = plain(app.signature_of("").decode_result(stored)) if stored else None
+    undelivered = [
+        each._asdict() | {"at": to_datetime(each.at)}
+        for each in run(store.undelivered(app.client))
+        if ref.pid in (each.source, each.destination)
+    ]
+    if as_json:
+        print_json(dataclasses.asdict(info) | {"state": state, "undelivered": undelivered})
+        return
+    print_text(_summary(info))
+    click.echo("\nState:")
+    print_json(state)
+    if info.unread:
+        click.echo("\nNext in its mailbox:")
+        rows = [[u.position, u.method, u.sender or "-", _time(u.admitted_at)] for u in info.unread]
+        print_table(["position", "method", "sender", "admitted"], rows)
+    for each in info.discards:
+        span = (
+            f"input {each.first}"
+            if each.first == each.last
+            else f"inputs {each.first} to {each.last}"
+        )
+        print_text(f"\nAn operator discarded {span} ({each.method}) at {_time(each.at)}.")
+    if undelivered:
+        click.echo("\nOutputs that could not be delivered:")
+        columns = ["at", "reason", "source", "destination", "what"]
+        print_table(
+            columns, [[_time(u["at"]), *(u[c] or "-" for c in columns[1:])] for u in undelivered]
+        )
+    if info.error:
+        print_text(f"\n{info.error}\n{info.traceback or ''}".rstrip())
+    if info.status in ("blocked", "damaged"):
+        click.echo("\nThe way on is one of: transit processes retry, discard or retire.")
+
+
+def _summary(info: ProcessInfo) -> str:
+    facts = {
+        "pid": info.pid,
+        "kind": f"{info.kind}, revision {info.revision}",
+        "name": info.name,
+        "queue": info.queue,
+        "status": info.status,
+        "generation": str(info.generation),
+        "inputs": f"{info.admitted:,} admitted, {info.consumed:,} consumed"
+        + (f", {info.cancelled:,} cancelled" if info.cancelled else ""),
+        "turns": f"{info.turns:,}",
+        "spawned": _time(info.spawned_at),
+        "cutoff": info.cutoff and _time(info.cutoff),
+        "retired": info.retired_at and _time(info.retired_at),
+    }
+    return "\n".join(f"{name:<11} {value}" for name, value in facts.items() if value)
+
+
+@processes.command()
+@_target
+@with_settings
+def retry(process: str, settings: dict[str, str]) -> None:
+    """Have a blocked process try its input again."""
+    ref = _find(app_for(settings), process)
+    ref.retry()
+    print_text(f"{ref.pid} will try its input again.")
+
+
+@processes.command()
+@_target
+@click.option("--position", type=click.IntRange(1), help="Only if this is still the next input.")
+@with_settings
+def discard(process: str, position: int | None, settings: dict[str, str]) -> None:
+    """Drop the input that a process is stuck at. That is recorded, and its caller is told."""
+    ref = _find(app_for(settings), process)
+    ref.discard(position)
+    done = ref.info().discards[-1:]
+    inputs = sum(each.last - each.first + 1 for each in done)
+    print_text(f"Discarded {count(inputs, 'input')} of {ref.pid}.")
+
+
+@processes.command()
+@_target
+@with_settings
+def retire(process: str, settings: dict[str, str]) -> None:
+    """End a process for good, and cancel its unread mail."""
+    ref = _find(app_for(settings), process)
+    print_text(f"{ref.pid} has retired." if ref.retire() else f"{ref.pid} had already retired.")

@@ -1,0 +1,38 @@
+"""`transit realm`"""
+
+import click
+
+from transit_redis.core.ids import MAX_PARTITIONS
+from transit_redis.core.units import to_datetime
+from transit_redis.store import realm as store
+from transit_redis.store.flow import run
+from transit_worker.cli.common import app_for, with_settings
+from transit_worker.logs import count
+
+
+@click.group()
+def realm() -> None:
+    """Set up a realm."""
+
+
+@realm.command()
+@click.option("--partitions", type=click.IntRange(1, MAX_PARTITIONS), help="For a new realm.")
+@with_settings
+def init(partitions: int | None, settings: dict[str, str]) -> None:
+    """Create the realm, or acknowledge that it has lost data. It deletes nothing."""
+    app = app_for(settings)
+    app.configure(partitions=partitions, create=True)
+    lost_at = run(store.initialise(app.client))
+    size = app.client.known_partitions
+    if partitions not in (None, size):
+        raise click.ClickException(
+            f"The realm has {count(size, 'partition')} already, and that cannot be changed."
+        )
+    if lost_at:
+        click.echo(
+            f"Acknowledged the loss noticed at {to_datetime(lost_at):%Y-%m-%d %H:%M:%S} UTC."
+        )
+    click.echo(
+        f"The realm {app.settings.realm!r} at {app.settings.address} is ready, "
+        f"with {count(size, 'partition')}."
+    )

@@ -1,0 +1,28 @@
+"""Fires timers and carries outputs. The supervisor does it, because no handler can hold it up."""
+
+import asyncio
+
+from transit_redis.store import courier
+from transit_worker.tasks import Tasks, wait
+from transit_worker.uplink import Uplink
+
+_POLL = 5.0
+
+
+def start(uplink: Uplink, tasks: Tasks, partition: int) -> None:
+    woken = asyncio.Event()
+    tasks.start(_listen(uplink, partition, woken))
+    tasks.start(_make_rounds(uplink, partition, woken))
+
+
+async def _listen(uplink: Uplink, partition: int, woken: asyncio.Event) -> None:
+    while True:
+        await uplink.persist(courier.await_errand, partition, _POLL)
+        woken.set()
+
+
+async def _make_rounds(uplink: Uplink, partition: int, woken: asyncio.Event) -> None:
+    while True:
+        woken.clear()
+        _, due_in = await uplink.persist(courier.make_round, partition)
+        await wait(woken, 2 * _POLL if due_in is None else due_in)
