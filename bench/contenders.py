@@ -1,13 +1,14 @@
 """Who is measured, with which worker command, and on how many jobs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
     library: str
     # Jobs for each measurement that it takes part in: 2 to 4 s of draining, 1 s of enqueueing.
+    # For processes it is the number of turns, or of idle processes.
     jobs: Mapping[str, int]
     # Arguments of `python -m`, in which {app} and {url} are filled in.
     worker: str = ""
@@ -15,6 +16,8 @@ class Contender:
     requirements: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     variant: str = ""
+    # The stem of its app, if that is not the name of its library.
+    module: str = ""
 
     @property
     def name(self) -> str:
@@ -22,7 +25,7 @@ class Contender:
 
     @property
     def app(self) -> str:
-        return f"bench.apps.{self.library}_app"
+        return f"bench.apps.{self.module or self.library}_app"
 
     @property
     def is_peer(self) -> bool:
@@ -46,11 +49,17 @@ TRANSIT_SYNC = _transit(
 )
 TRANSIT_ASYNC = _transit("async", drain=200_000)
 TRANSIT_DEFAULT = _transit("default", drain=200_000)
+TRANSIT_PROCESSES = replace(
+    _transit("sync", many=50_000, one=50_000, sparse=20_000, idle=20_000, crowd=1_000_000),
+    variant="processes",
+    module="processes",
+)
 
 CONTENDERS = (
     TRANSIT_SYNC,
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
+    TRANSIT_PROCESSES,
     Contender(
         "taskiq",
         {"drain": 15_000, "single": 6_000, "latency": LATENCY_JOBS},

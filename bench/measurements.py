@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench import figures
-from bench.figures import Figure
-from bench.trial import Trial
+from bench.figures import Figure, Pair
+from bench.processes import BenchError
+from bench.trial import Trial, fresh_trial
 
 Readings = dict[Figure, float]
 
@@ -16,6 +17,16 @@ Readings = dict[Figure, float]
 SETTLE_SECONDS = 0.1
 # A worker that has only just started is not yet idle.
 WARM_UP_JOBS = 20
+# The most by which the clock runs on after the last commit.
+COMMIT_POLL_SECONDS = 0.002
+MESSAGES_EACH = 50
+
+CROWD_TIMEOUT_SECONDS = 600
+CROWD_REPEATS = 3
+CROWD_JOBS = 100_000
+CROWD_TURNS = 50_000
+# Several periods of a worker's slowest loop, and enough for CPU times that come in 10 ms ticks.
+IDLE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -25,13 +36,15 @@ class Measurement:
     every_round: bool = True
 
 
-def drain(trial: Trial) -> Readings:
+def drain(trial: Trial, *, stop_cleanly: bool = False) -> Readings:
     trial.produce("quickest", trial.jobs)
     cpu_before = trial.server.cpu_seconds()
     with trial.worker() as worker:
         clocks = trial.handled_clocks(worker)
         time.sleep(SETTLE_SECONDS)
         cpu = trial.server.cpu_seconds() - cpu_before
+        if stop_cleanly:
+            worker.stop()
     return {
         figures.DRAIN_RATE: (trial.jobs - 1) / (max(clocks) - min(clocks)),
         figures.REDIS_CPU: cpu / trial.jobs * 1e6,
@@ -65,9 +78,95 @@ def leftover(trial: Trial) -> Readings:
     with trial.worker() as worker:
         trial.handled_clocks(worker)
         worker.stop()
+    return {figures.LEFTOVER: (_bytes_at_rest(trial) - baseline) / 1e6}
+
+
+def _bytes_at_rest(trial: Trial) -> int:
     # Redis shrinks its tables in the background, a step every 100 ms.
     time.sleep(1)
-    return {figures.LEFTOVER: (trial.server.used_bytes() - baseline) / 1e6}
+    return trial.server.used_bytes()
+
+
+def _turn_rate(trial: Trial, messages: int, naming: str = "unnamed") -> float:
+    """An input leaves its mailbox only in the script call that commits its turn."""
+    unread = partial(trial.server.entries, "mailboxes")
+    trial.run_app(f"send {naming} {messages}")
+    if unread() != trial.jobs:
+        raise BenchError(f"the mailboxes hold {unread():,} messages, not {trial.jobs:,}")
+    with trial.worker() as worker:
+        trial.wait_for_first_job(worker)
+        worker.wait_until(lambda: not unread(), "commit every turn", poll=COMMIT_POLL_SECONDS)
+        end = time.monotonic()
+    trial.run_app(f"verify {messages}")
+    return trial.jobs / (end - trial.first_turn_clock())
+
+
+def turns(rate: Figure, messages: int | None, trial: Trial) -> Readings:
+    """Each process gets `messages`. With None, one process gets them all."""
+    return {rate: _turn_rate(trial, messages or trial.jobs)}
+
+
+def idle(trial: Trial) -> Readings:
+    # One process first, so that the scripts are in the baseline.
+    _turn_rate(trial.again(1), 1)
+    baseline = _bytes_at_rest(trial)
+    _turn_rate(trial.again(trial.jobs), 1, "named")
+    return {figures.IDLE_BYTES: (_bytes_at_rest(trial) - baseline) / trial.jobs}
+
+
+def crowd(crowded: Trial) -> Readings:
+    _breed(crowded)
+    with fresh_trial(crowded.contender, crowded.jobs) as empty:
+        return {
+            **_idle_cpu(empty, crowded),
+            **_alternate(figures.CROWD_DRAIN_RATE, _job_rate_again, empty, crowded),
+            **_alternate(figures.CROWD_TURN_RATE, _turn_rate_again, empty, crowded),
+        }
+
+
+def _breed(trial: Trial) -> None:
+    trial.run_app("breed")
+    with trial.worker() as worker:
+        worker.wait_until(
+            lambda: trial.server.entries("processes") > trial.jobs,
+            f"spawn {trial.jobs:,} processes",
+            timeout=CROWD_TIMEOUT_SECONDS,
+        )
+
+
+def _idle_cpu(empty: Trial, crowded: Trial) -> Readings:
+    """Over the same seconds for both. One job shows that each worker has started."""
+    empty, crowded = empty.again(1), crowded.again(1)
+    with empty.worker() as empty_worker, crowded.worker() as crowded_worker:
+        for trial, worker in ((empty, empty_worker), (crowded, crowded_worker)):
+            trial.produce("single", 1)
+            trial.wait_for_first_job(worker)
+        time.sleep(1)
+        meters = {
+            figures.IDLE_REDIS_CPU.empty: empty.server.cpu_seconds,
+            figures.IDLE_REDIS_CPU.crowded: crowded.server.cpu_seconds,
+            figures.IDLE_WORKER_CPU.empty: empty_worker.cpu_seconds,
+            figures.IDLE_WORKER_CPU.crowded: crowded_worker.cpu_seconds,
+        }
+        before = {figure: read() for figure, read in meters.items()}
+        time.sleep(IDLE_SECONDS)
+        return {f: (read() - before[f]) / IDLE_SECONDS * 1e3 for f, read in meters.items()}
+
+
+def _job_rate_again(trial: Trial) -> float:
+    # A job that a killed worker had not yet acknowledged would turn up in the next drain.
+    return drain(trial.again(CROWD_JOBS), stop_cleanly=True)[figures.DRAIN_RATE]
+
+
+def _turn_rate_again(trial: Trial) -> float:
+    return _turn_rate(trial.again(CROWD_TURNS), MESSAGES_EACH)
+
+
+def _alternate(
+    pair: Pair, rate: Callable[[Trial], float], empty: Trial, crowded: Trial
+) -> Readings:
+    rates = [(rate(empty), rate(crowded)) for _ in range(CROWD_REPEATS)]
+    return dict(zip(pair, map(statistics.median, zip(*rates, strict=True)), strict=True))
 
 
 MEASUREMENTS = (
@@ -76,4 +175,9 @@ MEASUREMENTS = (
     Measurement("bulk", partial(enqueue, "bulk", figures.BULK_RATE, figures.BULK_BYTES)),
     Measurement("latency", latency),
     Measurement("leftover", leftover, every_round=False),
+    Measurement("many", partial(turns, figures.MANY_RATE, MESSAGES_EACH)),
+    Measurement("one", partial(turns, figures.ONE_RATE, None)),
+    Measurement("sparse", partial(turns, figures.SPARSE_RATE, 1)),
+    Measurement("idle", idle, every_round=False),
+    Measurement("crowd", crowd, every_round=False),
 )

@@ -47,9 +47,22 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
-    def wait_until(self, done: Callable[[], bool], goal: str) -> None:
+    def cpu_seconds(self) -> float:
+        """User and system time so far, with that of its living descendants."""
+        root = psutil.Process(self._process.pid)
+        times = [process.cpu_times() for process in (root, *root.children(recursive=True))]
+        return sum(each.user + each.system for each in times)
+
+    def wait_until(
+        self,
+        done: Callable[[], bool],
+        goal: str,
+        *,
+        timeout: float = TIMEOUT_SECONDS,
+        poll: float = POLL_SECONDS,
+    ) -> None:
         """Wait for something that this process should bring about."""
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + timeout
         while True:
             # Read first: the process may reach the goal and exit between the two checks.
             status = self._process.poll()
@@ -58,8 +71,8 @@ class Child:
             if status is not None:
                 raise BenchError(f"the {self.log.stem} exited with {status} and did not {goal}")
             if time.monotonic() > deadline:
-                raise BenchError(f"the {self.log.stem} did not {goal} in {TIMEOUT_SECONDS} s")
-            time.sleep(POLL_SECONDS)
+                raise BenchError(f"the {self.log.stem} did not {goal} in {timeout} s")
+            time.sleep(poll)
 
     def finish(self) -> None:
         """Wait for a clean exit."""

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from bench.conditions import Conditions
 from bench.contenders import Contender
-from bench.figures import FIGURES, Figure
+from bench.figures import TABLES, Figure
 from bench.results import Results
 from bench.targets import Verdict
 
@@ -24,7 +24,7 @@ progress = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 def print_readings(round_number: int, contender: Contender, readings: dict[Figure, float]) -> None:
     values = ", ".join(f"{f.title} {f.format(value)} {f.unit}" for f, value in readings.items())
-    progress.print(f"round {round_number}  {contender.name:<16} {values}", style="dim")
+    progress.print(f"round {round_number}  {contender.name:<17} {values}", style="dim")
 
 
 def print_failure(contender: Contender, measurement: str, error: str) -> None:
@@ -42,10 +42,17 @@ def print_conditions(conditions: Conditions) -> None:
 
 
 def print_figures(results: Results) -> None:
-    columns = [f for f in FIGURES if any(f in found for found in results.samples.values())]
+    for figures in TABLES:
+        if columns := [f for f in figures if any(f in found for found in results.samples.values())]:
+            _print_table(results, columns)
+
+
+def _print_table(results: Results, columns: Sequence[Figure]) -> None:
     headers = (Column(f"{figure.title}\n{figure.unit}", justify="right") for figure in columns)
     table = Table("", *headers, box=box.SIMPLE_HEAD)
-    for contender in results.samples:
+    for contender, found in results.samples.items():
+        if found.keys().isdisjoint(columns):
+            continue
         medians = ((figure, results.median(contender, figure)) for figure in columns)
         table.add_row(contender.name, *("-" if m is None else f.format(m) for f, m in medians))
     out.print(table)

@@ -11,6 +11,8 @@ from pathlib import Path
 from redis import Redis
 
 from bench.processes import BenchError, Child
+from transit_redis.store import keys
+from transit_redis.store.settings import DEFAULT_REALM
 
 HOST = "127.0.0.1"
 
@@ -26,6 +28,10 @@ class Server:
 
     def used_bytes(self) -> int:
         return self.client.info("memory")["used_memory"]
+
+    def entries(self, name: str) -> int:
+        """The size of one of the hashes that docs/storage.md lists for a partition."""
+        return self.client.hlen(keys.key(DEFAULT_REALM, 0, name))
 
 
 def find_program() -> str:

@@ -1,10 +1,17 @@
 """What Transit is meant to reach, and whether a run shows that it does."""
 
+import statistics
 from dataclasses import dataclass
 
 from bench import figures
-from bench.contenders import TRANSIT_ASYNC, TRANSIT_DEFAULT, TRANSIT_SYNC, Contender
-from bench.figures import Figure
+from bench.contenders import (
+    TRANSIT_ASYNC,
+    TRANSIT_DEFAULT,
+    TRANSIT_PROCESSES,
+    TRANSIT_SYNC,
+    Contender,
+)
+from bench.figures import Figure, Pair
 from bench.results import Results
 
 
@@ -25,9 +32,11 @@ class TimesFastestPeer:
     contender: Contender
     figure: Figure
     times: float
+    # The peers' figure, if it is another.
+    against: Figure | None = None
 
     def judge(self, value: float, results: Results) -> Verdict | None:
-        peers = results.peers(self.figure)
+        peers = results.peers(self.against or self.figure)
         if not peers:
             return None
         fastest = max(peers, key=peers.__getitem__)
@@ -49,6 +58,41 @@ class AtMost:
         return Verdict(self.title, goal, measured, value, value <= self.limit)
 
 
+@dataclass(frozen=True)
+class AgainstEmptyRealm:
+    title: str
+    contender: Contender
+    pair: Pair
+    bound: float
+
+    @property
+    def figure(self) -> Figure:
+        return self.pair.crowded
+
+    def baseline(self, results: Results) -> float:
+        return statistics.median(results.samples[self.contender][self.pair.empty])
+
+
+class KeepsRate(AgainstEmptyRealm):
+    def judge(self, value: float, results: Results) -> Verdict:
+        ratio = value / self.baseline(results)
+        goal = f"at least {self.bound:g}x an empty realm"
+        return Verdict(self.title, goal, f"{ratio:.2f}x", ratio, ratio >= self.bound)
+
+
+class AddsAtMost(AgainstEmptyRealm):
+    """For a figure so near to zero that a ratio would be noise."""
+
+    def judge(self, value: float, results: Results) -> Verdict:
+        extra, unit = value - self.baseline(results), self.figure.unit
+        goal = f"at most {self.bound:g} {unit} over an empty realm"
+        return Verdict(self.title, goal, f"{extra:+.2f} {unit}", extra, extra <= self.bound)
+
+
+def _turns(title: str, figure: Figure, times: float) -> TimesFastestPeer:
+    return TimesFastestPeer(title, TRANSIT_PROCESSES, figure, times, against=figures.DRAIN_RATE)
+
+
 TARGETS = (
     TimesFastestPeer("Drain, keep=0", TRANSIT_SYNC, figures.DRAIN_RATE, 6),
     TimesFastestPeer("Drain, async handler", TRANSIT_ASYNC, figures.DRAIN_RATE, 4),
@@ -58,6 +102,14 @@ TARGETS = (
     AtMost("A queued job, by enqueue", TRANSIT_SYNC, figures.SINGLE_BYTES, 250),
     AtMost("A queued job, by enqueue_many", TRANSIT_SYNC, figures.BULK_BYTES, 250),
     AtMost("Left after a million jobs", TRANSIT_SYNC, figures.LEFTOVER, 5),
+    _turns("Turns, 1,000 processes x 50", figures.MANY_RATE, 3),
+    _turns("Turns, 1 process x 50,000", figures.ONE_RATE, 3),
+    _turns("Turns, 20,000 processes x 1", figures.SPARSE_RATE, 1),
+    AtMost("An idle named process", TRANSIT_PROCESSES, figures.IDLE_BYTES, 500),
+    AddsAtMost("A million idle: Redis CPU", TRANSIT_PROCESSES, figures.IDLE_REDIS_CPU, 1),
+    AddsAtMost("A million idle: worker CPU", TRANSIT_PROCESSES, figures.IDLE_WORKER_CPU, 1),
+    KeepsRate("A million idle: drain", TRANSIT_PROCESSES, figures.CROWD_DRAIN_RATE, 0.8),
+    KeepsRate("A million idle: turns", TRANSIT_PROCESSES, figures.CROWD_TURN_RATE, 0.8),
 )
 
 

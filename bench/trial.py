@@ -5,12 +5,13 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from redis import RedisError
 
-from bench.apps.exchange import HANDLED, PRODUCED, STARTED
+from bench.apps.exchange import HANDLED, PRODUCED, REPORTS, STARTED
 from bench.contenders import Contender
 from bench.environments import interpreter
 from bench.processes import BenchError, Child
@@ -27,6 +28,20 @@ class Trial:
     jobs: int
     server: Server
     folder: Path
+
+    def again(self, jobs: int) -> Self:
+        """Another trial on the same server and its data."""
+        for report in REPORTS:
+            (self.folder / report).unlink(missing_ok=True)
+        return replace(self, jobs=jobs)
+
+    def run_app(self, arguments: str) -> None:
+        """Run the contender's app as a program, to its end."""
+        with self._start("app", f"{self.contender.app} {arguments}", self.jobs) as program:
+            program.finish()
+
+    def first_turn_clock(self) -> float:
+        return json.loads((self.folder / STARTED).read_text())
 
     def worker(self) -> Child:
         arguments = self.contender.worker.format(app=self.contender.app, url=self.server.url)
