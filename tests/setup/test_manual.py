@@ -34,7 +34,7 @@ def test_the_quickstart_prints_what_it_says(project):
     project.start(*shlex.split(command, comments=True)[1:])
 
     promised = re.findall(r"^print\(.*# (.*)", files["main.py"], re.MULTILINE)
-    assert project.run(project.python, "main.py").splitlines() == promised == ["5", "999000"]
+    assert project.run(project.python, "main.py").splitlines() == promised == ["5", "999000", "42"]
 
 
 @pytest.mark.parametrize("page", list(filter(files_of, PAGES)), ids=lambda page: page.stem)
