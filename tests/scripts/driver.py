@@ -1,12 +1,13 @@
 """One queue, driven through the real scripts with a clock that the test sets."""
 
+import copy
 import itertools
 from typing import NamedTuple
 
 from transit_redis.core import records
 from transit_redis.core.ids import Location, local_id
 from transit_redis.core.records import Pact
-from transit_redis.store import exchange, queues
+from transit_redis.store import exchange, keys, queues
 from transit_redis.store.client import Plain
 from transit_redis.store.exchange import NOTHING, RECENT_JOBS, Demand, Order, Room, Verdict
 from transit_redis.store.flow import run
@@ -24,6 +25,13 @@ FAIL = Verdict("failed", "error")
 RETRY_NOW = Verdict("release_after", "error")
 
 _senders = itertools.count()
+_READERS = {
+    b"none": None,
+    b"hash": ["HGETALL"],
+    b"set": ["SMEMBERS"],
+    b"list": ["LRANGE", 0, -1],
+    b"zset": ["ZRANGE", 0, -1, "WITHSCORES"],
+}
 
 
 def knows(task="t", *, lane=1, cost=0, slow=False, once=False):
@@ -87,6 +95,12 @@ class Queue:
         self.client.clock = lambda: self.now
         run(self.client.partitions())
 
+    def beside(self, name):
+        """Another queue of the partition. This one's `now` stays the clock of both."""
+        other = copy.copy(self)
+        other.location = Location(0, name)
+        return other
+
     def key(self, name):
         return self.client.key(name, self.location)
 
@@ -107,8 +121,8 @@ class Queue:
 
     def prepare_offer(self, payloads, task="t", key="", fingerprint="", **options):
         """`options` are in their stored form, with milliseconds."""
-        header, route = records.write_header(task, {}, options), f"{self.location.queue}\t{task}"
-        args = {"header": header, "route": route, "key": key, "fingerprint": fingerprint}
+        header = records.write_header(task, {}, options)
+        args = {"header": header, "key": key, "fingerprint": fingerprint}
         return self.frozen("enqueue", args, payloads)
 
     def offer(self, count=1, task="t", payload=b"payload", **options):
@@ -152,6 +166,15 @@ class Queue:
 
     def took_wake_up(self):
         return self.redis("DEL", "wake") == 1
+
+    def dump(self):
+        """Every key of the partition and of this queue that exists, with its contents."""
+        names = sorted(keys.PARTITION_KEYS | keys.QUEUE_KEYS)
+        types = run(self.client.execute(0, [Plain("TYPE", self.key(name)) for name in names]))
+        readers = {name: _READERS[kind] for name, kind in zip(names, types, strict=True)}
+        readers = {name: reader for name, reader in readers.items() if reader}
+        commands = [Plain(verb, self.key(name), *rest) for name, (verb, *rest) in readers.items()]
+        return dict(zip(readers, run(self.client.execute(0, commands)), strict=True))
 
     def stored(self):
         names = Stored._fields

@@ -2,23 +2,27 @@
 
 import pytest
 
-from tests.scripts.driver import SUCCEED, Queue, claimed
+from tests.scripts.driver import SUCCEED, Queue, admitted, claimed
 from transit_redis.core.records import Pact, read_history
 from transit_redis.store.exchange import FORGET, INTERRUPTED
 
 
-def inspect(queue, local, watcher="", detail=0):
+def inspect(queue, local, watcher="", since=""):
     """Returns the job's state, or None, and whether data is missing."""
-    _, _, _, damaged, *job = queue.call("inspect", id=local, watcher=watcher, detail=detail)
-    return Pact.read(job[0][1]) if job else None, bool(damaged)
+    _, damaged, *job = queue.call("inspect", id=local, watcher=watcher, detail=0, since=since)
+    return Pact.read(job[2]) if job else None, bool(damaged)
 
 
 def test_history_is_read_only_on_request_and_the_payload_never(queue):
     (local,) = queue.offer(payload=b"the payload")
     queue.tell(INTERRUPTED, queue.claim())
     for detail in (0, 1):
-        record, _, history = queue.call("inspect", id=local, watcher="", detail=detail)[4]
-        assert (record + b"the payload", len(list(read_history(history)))) == (
+        reply = queue.call("inspect", id=local, watcher="", detail=detail, since="")
+        _, _, header, admitted_at, _, history = reply
+        assert (
+            b"%b\n%d\nthe payload" % (header, admitted_at),
+            len(list(read_history(history))),
+        ) == (
             queue.stored().pacts[local],
             detail,
         )
@@ -101,8 +105,9 @@ def test_a_long_ready_list_is_not_searched(queue):
 
 
 def test_a_forgotten_job_is_told_from_an_evicted_one(queue):
-    forgotten, evicted = queue.offer(2)
+    receipt = queue.send(queue.prepare_offer([b"", b""]))
+    (forgotten, evicted), since = admitted(receipt, 2), receipt.partition(b" ")[2]
     queue.tell(FORGET, queue.claim())
-    assert inspect(queue, forgotten) == (None, False)
+    assert inspect(queue, forgotten, since=since) == (None, False)
     queue.redis("DEL", "pacts")
-    assert inspect(queue, evicted) == (None, True)
+    assert inspect(queue, evicted, since=since) == (None, True)

@@ -6,6 +6,7 @@ from importlib import resources
 import pytest
 
 from tests.scripts.driver import FAIL, LEASE, RETRY_NOW, SUCCEED, Queue, demand, knows
+from tests.scripts.process_driver import BLOCK, Processes, alarm, job, message
 from transit_redis import App
 from transit_redis.core.errors import Full, Incompatible
 from transit_redis.store import exchange, keys, presence, requests, scripts
@@ -17,8 +18,28 @@ SCRIPTS = sorted(
 )
 
 
+def tour_processes(here):
+    pid, gone = here.spawn("name"), here.spawn()
+    here.bind("alias", pid)
+    here.lookup("alias")
+    here.operate(gone, "retire")
+    here.fire()
+    call = here.ask(pid)
+    here.send(pid)
+    (visit,) = here.claim()
+    outputs = [alarm(pid, pid, "t", 10**6), message(pid, gone), job(pid, "a.0.q", followed=True)]
+    here.tell(visit.commit(visit.turn(*outputs, message(pid, "b.1.q")), ending=BLOCK))
+    here.answer(pid, call)
+    here.queue.claim(lease=10**6)
+    here.deliver(pid, [b"%016d%b" % (1, message(gone, pid))])
+    here.errands()
+    here.script("census", stopped=1, cursor=0)
+    here.script("acknowledge")
+
+
 def tour(queue):
     """Runs every script, and leaves something in every key."""
+    tour_processes(Processes(queue))
     ids = queue.offer(6, payload=b"x" * 3000)
     queue.tell(SUCCEED, queue.claim())
     queue.tell(SUCCEED._replace(number=10**6), queue.claim())
@@ -34,7 +55,7 @@ def tour(queue):
     queue.claim(catalog=knows("new", lane=0))
     queue.offer(start="+10", key="key:k", fingerprint="f")
     for local in ids[4:]:
-        queue.call("inspect", id=local, watcher="someone", detail=1)
+        queue.call("inspect", id=local, watcher="someone", detail=1, since="")
     queue.cancel(ids[5])
     queue.retry(ids[5])
     queue.call("peek")
@@ -78,14 +99,10 @@ def test_every_key_is_in_its_realm_and_slot_and_has_no_ttl(start_server):
 def test_a_newer_storage_format_is_refused_and_left_alone(queue, script):
     queue.offer()
     queue.redis("HSET", "meta", "format", 2)
-    before = queue.stored(), queue.redis("HGETALL", "meta"), queue.redis("HGETALL", "guards")
+    before = queue.dump()
     with pytest.raises(Incompatible, match=r"format 2.*Upgrade transit-redis"):
         queue.call(script, **dict.fromkeys(scripts.load(script, True).args, 1))
-    assert (
-        queue.stored(),
-        queue.redis("HGETALL", "meta"),
-        queue.redis("HGETALL", "guards"),
-    ) == before
+    assert queue.dump() == before
 
 
 def test_at_maxmemory_an_enqueue_is_refused_and_workers_still_drain(start_server):

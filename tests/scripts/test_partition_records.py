@@ -7,7 +7,7 @@ from transit_redis.store.flow import run
 
 def reopen(queue, server, nonce):
     """Returns the installation, the epoch and the past epochs."""
-    queue.call("open", server=server, nonce=nonce, partitions=9)
+    queue.call("open", server=server, nonce=nonce, partitions=9, create=1, since="", complete=0)
     return queue.redis("HMGET", "meta", "installation", "epoch", "past_epochs")
 
 
