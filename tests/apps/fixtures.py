@@ -1,7 +1,10 @@
 """Fixtures for tests that run these apps. A folder's conftest.py imports the ones it needs."""
 
+import functools
+
 import pytest
 
+from tests.apps import actors
 from tests.apps.stage import VARIABLE, Stage
 
 LEASE = 1
@@ -24,3 +27,14 @@ def serve(stage, start_worker):
         return start_worker(app, "--lease", LEASE, *flags, **keywords)
 
     return start
+
+
+@pytest.fixture
+def actors_app(server, realm):
+    with actors.make(server.url, realm) as app:
+        yield app
+
+
+@pytest.fixture
+def serve_actors(serve):
+    return functools.partial(serve, app="tests.apps.actors:make")

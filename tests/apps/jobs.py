@@ -5,11 +5,13 @@ and then block or crash. Both return their runner's pid.
 """
 
 import asyncio
+import atexit
 import contextlib
 import ctypes
 import os
 import resource
 import signal
+import threading
 import time
 
 from tests.apps.stage import Stage
@@ -23,10 +25,10 @@ def _gates(name):
     return name, f"{name}-attempt-{current_job().attempt}"
 
 
-def _act(stage, name, action):
+def act(stage, name, action, gates=_gates):
     match action:
         case "hold":
-            stage.hold(*_gates(name))
+            stage.hold(*gates(name))
         case "hold_gil":
             stage.hold_gil(name)
         case "sleep":
@@ -34,7 +36,7 @@ def _act(stage, name, action):
         case "swallow":
             while True:
                 with contextlib.suppress(BaseException):
-                    return stage.hold(*_gates(name))
+                    return stage.hold(*gates(name))
         case "raise":
             raise ValueError(name)
         case "exit":
@@ -46,21 +48,27 @@ def _act(stage, name, action):
             ctypes.string_at(0)
         case "kill":
             os.kill(os.getpid(), signal.SIGKILL)
+        case "leave_thread":
+            threading.Thread(target=time.sleep, args=[3600], name="stray", daemon=False).start()
+        case "at_exit":
+            atexit.register(stage.record, "exit", name)
         case _:
             raise NotImplementedError(action)
     return None
 
 
-async def _aact(stage, name, action):
+async def aact(stage, name, action, gates=_gates):
     match action:
         case "hold":
-            await stage.ahold(*_gates(name))
+            await stage.ahold(*gates(name))
         case "swallow":
             while True:
                 with contextlib.suppress(asyncio.CancelledError):
-                    return await stage.ahold(*_gates(name))
+                    return await stage.ahold(*gates(name))
+        case "leave_executor_thread":
+            asyncio.get_running_loop().run_in_executor(None, time.sleep, 3600)
         case _:
-            _act(stage, name, action)
+            act(stage, name, action, gates)
     return None
 
 
@@ -69,7 +77,7 @@ def sync_job(name, *actions):
     stage = Stage.current()
     with stage.running(name):
         for action in actions:
-            _act(stage, name, action)
+            act(stage, name, action)
     return os.getpid()
 
 
@@ -78,7 +86,7 @@ async def async_job(name, *actions):
     stage = Stage.current()
     with stage.running(name):
         for action in actions:
-            await _aact(stage, name, action)
+            await aact(stage, name, action)
     return os.getpid()
 
 
@@ -118,3 +126,8 @@ def slow_to_load():
     with Stage.current().running("loading"):
         Stage.current().hold("loading")
     return app
+
+
+def empty_with_a_thread():
+    act(None, "", "leave_thread")
+    return App()

@@ -1,9 +1,10 @@
-"""`tests.apps.jobs` in a runner without its slow poll, so that only a wake-up can start a job."""
+"""Apps in a runner without its slow poll, so that only a wake-up can start a job or a turn."""
 
+from tests.apps.actors import make as actors
 from tests.apps.jobs import app
 from transit_worker.runner import lookout
 
-__all__ = ["app"]
+__all__ = ["actors", "app"]
 
 assert lookout._IDLE_POLL
 lookout._IDLE_POLL = 3600

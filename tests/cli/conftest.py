@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from tests.apps.fixtures import serve, stage
+from tests.apps.fixtures import actors_app, serve, serve_actors, stage
 
-__all__ = ["serve", "stage"]
+__all__ = ["actors_app", "serve", "serve_actors", "stage"]
 
 
 @pytest.fixture

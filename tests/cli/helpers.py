@@ -16,3 +16,7 @@ def refusal(finished):
         finished.stderr
     )
     return finished.stderr
+
+
+def rows(printed):
+    return [line.split() for line in printed.splitlines()]

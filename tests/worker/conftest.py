@@ -1,3 +1,3 @@
-from tests.apps.fixtures import serve, stage
+from tests.apps.fixtures import actors_app, serve, serve_actors, stage
 
-__all__ = ["serve", "stage"]
+__all__ = ["actors_app", "serve", "serve_actors", "stage"]

@@ -54,3 +54,23 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def ask(ref, method, *arguments):
+    return ref.using(timeout=PATIENCE).ask(method, *arguments)
+
+
+def failures(ref):
+    return [attempt.outcome for attempt in ref.info().failures]
+
+
+def wait_for_process(ref, status):
+    wait_for(lambda: ref.info().status == status, PATIENCE, lambda: f"{status}, not {ref.info()}")
+
+
+def wait_for_notes(ref, notes):
+    wait_for(lambda: ref.state().notes == notes, PATIENCE, lambda: f"{ref.state()}, {ref.info()}")
+
+
+def warnings(worker):
+    return [line for line in worker.log.splitlines() if " WARNING " in line or " ERROR " in line]

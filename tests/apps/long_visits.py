@@ -1,0 +1,12 @@
+"""`tests.apps.actors` with no time limit on a visit, so that load cannot change its batches.
+
+A process's first visits then take its inputs 1, 2 to 5, and 6 to 21.
+"""
+
+from tests.apps.actors import make
+from transit_redis.api.processes import visit
+
+__all__ = ["make"]
+
+assert visit._SECONDS_PER_VISIT
+visit._SECONDS_PER_VISIT = 3600
