@@ -5,6 +5,7 @@ event loop, which talks to Redis and runs async handlers.
 """
 
 import asyncio
+import atexit
 import gc
 import json
 import os
@@ -22,6 +23,8 @@ from transit_worker.config import Config
 from transit_worker.lifetime import die_with_parent
 from transit_worker.loading import load_app
 from transit_worker.runner.service import Service
+
+_TIME_FOR_THREADS = 2.0
 
 
 def _load(config: Config) -> App:
@@ -84,7 +87,24 @@ def _run(app: App, config: Config, pages: list[ledger.Page], end: socket.socket)
         _in_thread(f"transit-handler-{thread}", lane.serve)
     with interrupts.by_signal():
         lane.serve()
+    _exit_despite_threads(0)
     loop_thread.join()
+
+
+def _exit_despite_threads(code: int) -> None:
+    """Python waits for every thread before it exits, and the app's might never end."""
+    past_threads = threading.Event()
+    atexit.register(past_threads.set)  # The last hook to be registered is the first to run.
+
+    def watch() -> None:
+        if not past_threads.wait(_TIME_FOR_THREADS):
+            others = (each for each in threading.enumerate() if each is not threading.main_thread())
+            if names := [each.name for each in others if not each.name.startswith("transit-")]:
+                logs.log.warning("Exiting without waiting for the threads: %s.", ", ".join(names))
+            atexit._run_exitfuncs()
+            os._exit(code)
+
+    _in_thread("transit-exit", watch)
 
 
 def _restore_signals() -> None:
@@ -105,6 +125,7 @@ def main() -> None:
         app = _load(config)
     except TransitError as error:
         end.sendall(channel.pack("failed", str(error)))
+        _exit_despite_threads(1)
         sys.exit(1)
     logs.set_up(config.log_level, "runner")
     gc.freeze()  # Collections then skip everything that the app's imports made.
