@@ -2,7 +2,14 @@
 
 import pytest
 
-from tests.worker.helpers import LANES, PATIENCE, outcomes, wait_for_status, wait_for_total
+from tests.worker.helpers import (
+    LANES,
+    PATIENCE,
+    outcomes,
+    wait_for_status,
+    wait_for_total,
+    warnings,
+)
 
 every_lane = pytest.mark.parametrize(("task", "threads"), LANES.values(), ids=LANES)
 
@@ -79,5 +86,22 @@ def test_the_result_of_a_cancelled_job_is_refused(real_app, stage, serve):
     job.cancel()
     stage.release("job")
 
-    worker.wait_for_log("was refused")
+    worker.wait_for_log(f"{job.id} was cancelled. Its outcome here was refused.")
     assert job.status() == "cancelled"
+    assert warnings(worker) == []
+
+
+@pytest.mark.parametrize("at_most_once", [False, True])
+def test_the_log_calls_a_cancellation_what_it_is(real_app, stage, serve, at_most_once):
+    worker = serve()
+    job = real_app.enqueue("sync", ["job", "hold"], at_most_once=at_most_once)
+    stage.wait_for_start("job")
+
+    job.cancel()
+
+    stage.wait_for("Interrupted", "job")
+    assert worker.stop() == 0
+    assert f"{job.id} was cancelled. Interrupting it." in worker.log
+    assert [line for line in warnings(worker) if "was interrupted" not in line] == []
+    assert "lease" not in worker.log
+    assert "refused" not in worker.log

@@ -50,6 +50,7 @@ def test_its_handler_is_interrupted(stage, replaced):
     frozen.signal_group(signal.SIGCONT)
 
     assert stage.wait_for("Interrupted", "job").pid != successor
+    frozen.wait_for_log("after its lease had lapsed. Interrupting it.")
     stage.release("job")
     assert job.result(PATIENCE) == successor
     assert len(stage.starts("job")) == 2

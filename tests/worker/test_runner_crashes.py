@@ -88,8 +88,10 @@ def test_a_burst_sees_a_crashing_job_to_its_end(real_app, stage, serve):
     culprit = real_app.enqueue("sync", ["culprit", "exit"])
     other = real_app.enqueue("sync", ["other"])
 
-    assert serve("--burst", wait=False).wait() == 0
+    worker = serve("--burst", wait=False)
 
+    assert worker.wait() == 0
+    assert worker.log.count(f"{culprit.id} failed") == 1
     assert outcomes(culprit) == ["crashed"] * 3
     assert (culprit.status(), other.status()) == ("failed", "succeeded")
 

@@ -113,11 +113,7 @@ class Auditor:
         def lost(job: Held) -> None:
             if page.serial == audit.serial and page.stage and page.marks[index] in _BUSY:
                 audit.lost_indexes.add(index)
-                log.warning(
-                    "%s was cancelled, or another worker took it over after its lease had lapsed. "
-                    "Interrupting it.",
-                    PactId(job.id.decode(), audit.manifest.location),
-                )
+                self._keeper.report_dismissal(audit.manifest.location, job, "Interrupting it.")
                 self._on_lost(job)
 
         if index not in audit.lost_indexes:

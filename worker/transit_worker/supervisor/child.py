@@ -88,5 +88,5 @@ class Child:
             if self.auditor:
                 self.auditor.look()
                 if self.auditor.overdue:
-                    self.kill("because a job would not stop at its timeout")
+                    self.kill("because a handler would not stop at its timeout")
             await asyncio.sleep(tick)

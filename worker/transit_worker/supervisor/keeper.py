@@ -14,14 +14,17 @@ from transit_redis.store.exchange import (
     COMMIT,
     CRASHED,
     HAND_BACK,
+    INTERRUPTED,
     MAX_BATCH,
     SUSPECT,
     YIELD,
     Order,
     Verdict,
 )
+from transit_redis.store.flow import Flow, arun
 from transit_redis.store.senders import Identity
 from transit_worker.logs import log
+from transit_worker.supervisor import dismissals
 from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
@@ -54,6 +57,8 @@ class Keeper:
         self._on_suspects = on_suspects
         self._errands: dict[Location, dict[Held, Errand]] = {}
         self._recalls = 0
+        self._inquiries = 0
+        self._inquiring = asyncio.Lock()
         self._newer_tokens: OrderedDict[Held, str | None] = OrderedDict()
         """The token since a job was claimed again, or None once its verdict has been accepted."""
         self.drained = asyncio.Event()
@@ -72,12 +77,9 @@ class Keeper:
         """Sends again what Redis refused from a runner, which knows no newer token."""
 
         def give_up(job: Held) -> None:
-            if self._newer_tokens.get(job, job.token):
-                log.warning(
-                    "The outcome of %s was refused: it was cancelled, or another worker took it "
-                    "over after its lease had lapsed.",
-                    PactId(job.id.decode(), location),
-                )
+            # An interrupted run has no outcome to lose.
+            if order.verdict != INTERRUPTED and self._newer_tokens.get(job, job.token):
+                self.report_dismissal(location, job, "Its outcome here was refused.")
 
         for index, local in enumerate(order.ids):
             report = order.reports[index] if order.reports else b""
@@ -102,6 +104,26 @@ class Keeper:
         self.drained.clear()
         self._tasks.start(ask())
 
+    def report_dismissal(self, location: Location, job: Held, consequence: str) -> None:
+        self._inquire(dismissals.find_cause, PactId(job.id.decode(), location), consequence)
+
+    def _inquire(
+        self, find: Callable[..., Flow[dismissals.Finding | None]], pact: PactId, remark: str
+    ) -> None:
+        """Logs what `find` learns. It asks about one job at a time, and holds up no renewal."""
+
+        async def ask() -> None:
+            async with self._inquiring:
+                finding = await arun(find(self._uplink.client, pact))
+            if finding:
+                log.log(finding[0], "%s %s. %s", pact, finding[1], remark)
+            self._inquiries -= 1
+            self._note_progress()
+
+        self._inquiries += 1
+        self.drained.clear()
+        self._tasks.start(ask())
+
     def _add(self, location: Location, job: Held, errand: Errand) -> None:
         if location not in self._errands:
             self._errands[location] = {}
@@ -110,7 +132,7 @@ class Keeper:
         self._errands[location][job] = errand
 
     def _note_progress(self) -> None:
-        if not self._errands and not self._recalls:
+        if not self._errands and not self._recalls and not self._inquiries:
             self.drained.set()
 
     async def _run_errands(self, location: Location) -> None:
@@ -146,6 +168,9 @@ class Keeper:
             for job in jobs:
                 if job.id not in refused:
                     self._accepted(job, verdict, ids.next_token(token, identity))
+                    if verdict == CRASHED or verdict.cause == "timeout":
+                        pact = PactId(job.id.decode(), location)
+                        self._inquire(dismissals.find_ending, pact, "It waits for an operator.")
                 elif verdict == self._heartbeat:
                     # A lapse alone does not end a holder's authority, but it must claim again.
                     to_do[job] = batch[job]._replace(verdict=self._reclaim)
