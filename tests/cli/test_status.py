@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.cli.helpers import output
+from tests.apps.actors import Actor
+from tests.cli.helpers import output, rows
 from tests.support.waiting import wait_for
 
 COUNTS = {"queued": 1, "scheduled": 2, "waiting": 3, "running": 4, "failed": 5, "succeeded": 1200}
@@ -26,10 +27,6 @@ def worker(real_app, stage, serve):
     worker = serve("--async-slots", COUNTS["running"], "--lease", 10)
     wait_for(lambda: COUNTS.items() <= vars(real_app.queues()[0]).items())
     return worker
-
-
-def rows(printed):
-    return [line.split() for line in printed.splitlines()]
 
 
 def test_an_empty_realm_says_what_to_do(transit, realm):
@@ -70,3 +67,19 @@ def test_a_queues_name_is_shown_whole_and_is_not_read_as_markup(transit, real_ap
     real_app.enqueue("echo", queue=name)
 
     assert [name, "1"] in [row[:2] for row in rows(output(transit("status")))]
+
+
+def test_it_counts_blocked_processes_and_says_what_waiting_ones_need(
+    transit, actors_app, serve, serve_actors
+):
+    for _ in range(2):
+        actors_app.spawn(Actor()).send("act", "turn", "raise")
+    assert serve_actors("--burst", wait=False).wait() == 0
+    actors_app.spawn(Actor()).send("add")
+    assert serve("--burst", wait=False).wait() == 0
+
+    printed = output(transit("status"))
+
+    assert "2 processes blocked. See: transit processes list --blocked" in printed
+    assert "waiting for a worker that has revision 1 of the process Actor: 1 process." in printed
+    assert json.loads(output(transit("status", "--json")))["blocked_processes"] == 2

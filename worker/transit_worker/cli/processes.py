@@ -1,12 +1,14 @@
 """`transit processes`"""
 
 import dataclasses
+import json
 from datetime import datetime
 from typing import Any
 
 import click
 
 from transit_redis import App, Invalid, NotFound, ProcessInfo, Ref
+from transit_redis.api.processes.info import Discard
 from transit_redis.core import ids
 from transit_redis.core.units import to_datetime
 from transit_redis.store import processes as store
@@ -20,15 +22,16 @@ from transit_worker.cli.common import (
     print_text,
     with_settings,
 )
-from transit_worker.logs import count
 
 _target = click.argument("process", metavar="PID_OR_NAME")
 
 
 def _find(app: App, process: str) -> Ref[Any]:
-    if ids.is_pid(process):
-        return app.reference(process, "")
     try:
+        if ids.is_pid(process):
+            examined = run(store.examine(app.client, ids.PactId.parse(process), ""))
+            if examined.absence != "unknown":
+                return app.reference(process, "")
         named = run(store.lookup(app.client, ids.checked_name("A process's name", process)))
     except (NotFound, Invalid):
         raise NotFound(
@@ -39,6 +42,12 @@ def _find(app: App, process: str) -> Ref[Any]:
 
 def _time(moment: datetime | None) -> str:
     return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
+
+
+def _inputs(discard: Discard) -> str:
+    first, last = discard.first, discard.last
+    span = f"input {first}" if first == last else f"inputs {first} to {last}"
+    return f"{span} ({discard.method})"
 
 
 @click.group()
@@ -93,18 +102,13 @@ def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
         return
     print_text(_summary(info))
     click.echo("\nState:")
-    print_json(state)
+    print_text(json.dumps(state, indent=2, ensure_ascii=False))
     if info.unread:
         click.echo("\nNext in its mailbox:")
         rows = [[u.position, u.method, u.sender or "-", _time(u.admitted_at)] for u in info.unread]
         print_table(["position", "method", "sender", "admitted"], rows)
     for each in info.discards:
-        span = (
-            f"input {each.first}"
-            if each.first == each.last
-            else f"inputs {each.first} to {each.last}"
-        )
-        print_text(f"\nAn operator discarded {span} ({each.method}) at {_time(each.at)}.")
+        print_text(f"\nAn operator discarded {_inputs(each)} at {_time(each.at)}.")
     if undelivered:
         click.echo("\nOutputs that could not be delivered:")
         columns = ["at", "reason", "source", "destination", "what"]
@@ -112,9 +116,17 @@ def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
             columns, [[_time(u["at"]), *(u[c] or "-" for c in columns[1:])] for u in undelivered]
         )
     if info.error:
-        print_text(f"\n{info.error}\n{info.traceback or ''}".rstrip())
-    if info.status in ("blocked", "damaged"):
+        print_text(f"\n{_cause(info.status, info.error, info.traceback or '')}")
+    if info.status == "blocked":
         click.echo("\nThe way on is one of: transit processes retry, discard or retire.")
+    elif info.status == "damaged":
+        click.echo("\nThe way on is one of: transit processes discard (for lost mail) or retire.")
+
+
+def _cause(status: str, error: str, traceback: str) -> str:
+    """Indented, so that no text from a handler can pass for a line of ours."""
+    text = traceback if error in traceback else f"{error}\n{traceback}"
+    return "\n  ".join([f"Why it is {status}:", *text.rstrip().split("\n")])
 
 
 def _summary(info: ProcessInfo) -> str:
@@ -152,10 +164,10 @@ def retry(process: str, settings: dict[str, str]) -> None:
 def discard(process: str, position: int | None, settings: dict[str, str]) -> None:
     """Drop the input that a process is stuck at. That is recorded, and its caller is told."""
     ref = _find(app_for(settings), process)
+    consumed = ref.info().consumed
     ref.discard(position)
-    done = ref.info().discards[-1:]
-    inputs = sum(each.last - each.first + 1 for each in done)
-    print_text(f"Discarded {count(inputs, 'input')} of {ref.pid}.")
+    done = [_inputs(each) for each in ref.info().discards if each.first > consumed]
+    print_text(f"Discarded {', '.join(done) or 'no input'} of {ref.pid}.")
 
 
 @processes.command()

@@ -22,13 +22,12 @@ def init(partitions: int | None, settings: dict[str, str]) -> None:
     """Create the realm, or acknowledge that it has lost data. It deletes nothing."""
     app = app_for(settings)
     app.configure(partitions=partitions, create=True)
-    lost_at = run(store.initialise(app.client))
-    size = app.client.known_partitions
+    size = run(app.client.partitions())
     if partitions not in (None, size):
         raise click.ClickException(
             f"The realm has {count(size, 'partition')} already, and that cannot be changed."
         )
-    if lost_at:
+    if lost_at := run(store.initialise(app.client)):
         click.echo(
             f"Acknowledged the loss noticed at {to_datetime(lost_at):%Y-%m-%d %H:%M:%S} UTC."
         )
