@@ -95,7 +95,8 @@ end
 local function forget(process)
   local pid = processes.pid(process)
   local home, name = string.match(process.name, '^(%d+) (.*)$')
-  if home == args.partition then
+  -- Its name may still be on its way to being bound.
+  if home == args.partition and not outbox.has('.' .. home .. '.') then
     names.unbind(name, pid)
   elseif home then
     require('post').route(outbox.output('unbind', '.' .. home .. '.', '', pid, name, ''))

@@ -13,6 +13,7 @@ local places = {}
 
 local CRASHES_BEFORE_ISOLATION = 2
 local TICKET_LENGTH = 17
+local READY_SEARCH = 200
 
 function places.ticket(priority)
   local number = redis.call('HINCRBY', keys.counters, 'tickets', 1)
@@ -50,6 +51,18 @@ end
 
 function places.line_member(pact, id)
   return pact.place .. '\1' .. pact.ticket .. id
+end
+
+-- A long ready list is not searched: a pact that is not in it is noticed once the list is short.
+function places.has(id, pact)
+  if pact.place == 'leases' then
+    return redis.call('ZSCORE', keys.leases, id)
+  elseif pact.place == 'delayed' then
+    return redis.call('ZSCORE', keys.delayed, id)
+  elseif pact.place == 'ready' then
+    return redis.call('LLEN', keys.ready) > READY_SEARCH or redis.call('LPOS', keys.ready, id)
+  end
+  return redis.call('ZSCORE', keys.lines, places.line_member(pact, id))
 end
 
 -- The first `count` ids in a line, and each one's member of the sorted set.

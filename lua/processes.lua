@@ -88,7 +88,15 @@ function processes.task(process)
 end
 
 function processes.pact_record(task)
-  return task .. '\t\t\t\t\t\t\n0\n'
+  return task .. '\t\t\t\t\t\t\n' .. partition.integer(partition.now) .. '\n'
+end
+
+-- It has mail, but its pact or that pact's index entry was evicted, so no claim will find it.
+function processes.is_stranded(process)
+  local id = process.id
+  return process.status == 'active' and process.consumed < process.admitted
+    and not (redis.call('HEXISTS', keys.pacts, id) == 1
+      and places.has(id, pacts.read(redis.call('HGET', keys.states, id))))
 end
 
 -- Offers the process, unless it is on offer or held already.

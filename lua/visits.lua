@@ -45,8 +45,9 @@ end
 function visits.record(id, record, wanted)
   local process = processes.get(id)
   local state = redis.call('HGET', keys.process_states, id)
+  local header = string.match(record, '^[^\n]*\n')
   if not (process and state) then
-    return record
+    return header .. '0\n'
   end
   -- A settlement window is for the one turn that was authorised before the cutoff.
   local alone = process.careful > process.consumed or process.window > 0
@@ -61,7 +62,7 @@ function visits.record(id, record, wanted)
     parts[#parts + 1], size = input, size + #input
   end
   inputs = inputs + #parts - 3
-  return string.match(record, '^[^\n]*\n') .. (#parts - 3) .. '\n' .. fields.join(parts)
+  return header .. (#parts - 3) .. '\n' .. fields.join(parts)
 end
 
 return visits

@@ -14,17 +14,18 @@ end
 
 local MARK = ' ' .. args.origin .. ':'
 
--- A process keeps its marks in its record, and a queue keeps them for all else.
-local function marks_of(output)
+-- Returns the last number, and what stores the next. A process keeps its marks in its record, and a
+-- queue keeps them for all else, among its counters, which are all numbers.
+local function mark_of(output)
   if output.channel == output.location then
-    return redis.call('HGET', keys.counters, 'marks') or '', function(marks)
-      redis.call('HSET', keys.counters, 'marks', marks)
+    return redis.call('HGET', keys.counters, 'mark:' .. args.origin), function(number)
+      redis.call('HSET', keys.counters, 'mark:' .. args.origin, number)
     end
   end
   local process = processes.find(output.id)
-  return process and process.marks or '', function(marks)
+  return process and string.match(process.marks, MARK .. '(%d+)'), function(number)
     if processes.find(output.id) then
-      process.marks = marks
+      process.marks = string.gsub(process.marks, MARK .. '%d+', '') .. MARK .. number
       processes.save(process)
     end
   end
@@ -33,12 +34,11 @@ end
 local done, waiting = {}, {}
 for i = args.rest, #ARGV do
   local number, output = string.sub(ARGV[i], 1, 16), post.parse(string.sub(ARGV[i], 17))
-  local marks, store = marks_of(output)
-  local last = tonumber(string.match(marks, MARK .. '(%d+)') or 0)
-  if not waiting[output.channel] and tonumber(number) > last then
+  local last, store = mark_of(output)
+  if not waiting[output.channel] and tonumber(number) > tonumber(last or 0) then
     waiting[output.channel] = post.deliver(output) == 'full'
     if not waiting[output.channel] then
-      store(string.gsub(marks, MARK .. '%d+', '') .. MARK .. number)
+      store(number)
     end
   end
   done[#done + 1] = waiting[output.channel] and 0 or 1

@@ -40,7 +40,7 @@ elseif args.want == 'detail' then
 end
 
 damaged = damaged or redis.call('HEXISTS', keys.process_states, process.id) == 0
-  or (process.status ~= 'retired' and mail.has_gap(process))
+  or (process.status ~= 'retired' and mail.has_gap(process)) or processes.is_stranded(process)
 return {
   '', damaged and 1 or 0, partition.now, processes.text(process),
   redis.call('HGET', keys.states, process.id) or '',

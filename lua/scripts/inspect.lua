@@ -12,7 +12,6 @@ local partition = require('partition')
 local places = require('places')
 
 local WATCHERS_BYTES = 1024
-local READY_SEARCH = 200
 
 local refusal = partition.enter()
 if refusal then
@@ -20,18 +19,6 @@ if refusal then
 end
 
 local id = args.id
-
--- A long ready list is not searched: a job that is not in it is noticed once the list is short.
-local function is_in_its_place(pact)
-  if pact.place == 'leases' then
-    return redis.call('ZSCORE', keys.leases, id)
-  elseif pact.place == 'delayed' then
-    return redis.call('ZSCORE', keys.delayed, id)
-  elseif pact.place == 'ready' then
-    return redis.call('LLEN', keys.ready) > READY_SEARCH or redis.call('LPOS', keys.ready, id)
-  end
-  return redis.call('ZSCORE', keys.lines, places.line_member(pact, id))
-end
 
 local function watch()
   local watchers = redis.call('HGET', keys.watchers, id) or ''
@@ -53,7 +40,7 @@ local record, text, pact = read()
 if record and pact.state.kind ~= 'held' and pact.state.kind ~= 'settled' then
   local spec = pacts.spec(record)
   local deadline = pacts.deadline(spec, record, pact)
-  if deadline and deadline < partition.now and is_in_its_place(pact) then
+  if deadline and deadline < partition.now and places.has(id, pact) then
     overrule.void_entry(id, pact)
     overrule.expire(id, pact, spec)
     record, text, pact = read()
@@ -72,7 +59,7 @@ if unfinished and args.watcher ~= '' then
   watch()
 end
 return {
-  partition.now, unfinished and not is_in_its_place(pact) and 1 or 0,
+  partition.now, unfinished and not places.has(id, pact) and 1 or 0,
   string.match(record, '^[^\n]*'), pacts.admitted_at(record), text or '',
   args.detail == '1' and redis.call('HGET', keys.history, id) or '',
 }

@@ -27,9 +27,9 @@ elseif args.action == 'retire' then
 end
 
 local pact = pacts.read(redis.call('HGET', keys.states, process.id))
-local has_gap = mail.has_gap(process)
+local has_gap, is_stranded = mail.has_gap(process), processes.is_stranded(process)
 -- It is stuck if it has stopped, waits to try again, or waits for a worker that can run it.
-local is_stuck = process.status ~= 'active' or has_gap or pact.place == 'delayed'
+local is_stuck = process.status ~= 'active' or has_gap or is_stranded or pact.place == 'delayed'
   or string.find(pact.place, '^task:')
 if processes.is_over(process) then
   return request.remember('retired')
@@ -47,7 +47,7 @@ local function discard()
   local first, input = process.consumed + 1, mail.get(process, process.consumed + 1)
   repeat
     process.consumed = process.consumed + 1
-  until input or not mail.has_gap(process) or process.consumed - first == SKIPPED_PER_CALL
+  until input or not mail.has_gap(process) or process.consumed - first + 1 == SKIPPED_PER_CALL
   if input then
     mail.remove(process, first, input, 'discarded \n')
   end
@@ -60,7 +60,9 @@ local function discard()
 end
 
 if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
-  overrule.void_entry(process.id, pact)
+  if not is_stranded then
+    overrule.void_entry(process.id, pact)
+  end
   moves.add(process.id, pact, pacts.change(pact, { place = 'idle' }))
   moves.flush()
 end
