@@ -4,17 +4,28 @@ The checks are the tests of this folder and of tests/scripts that need nothing b
 new mutant survives, add such a test for the boundary that it moves.
 """
 
+import contextlib
 import functools
 import importlib
 import inspect
 import itertools
 import pkgutil
+import re
+import time
 
 import pytest
 
 import tests.lifecycle
 import tests.scripts
-from tests.lifecycle.mutants import Mutant, all_mutants, mutants_of, with_fuel
+from tests.lifecycle.mutants import (
+    Mutant,
+    all_mutants,
+    modules,
+    mutants_of,
+    together,
+    with_fuel,
+    with_probes,
+)
 from tests.scripts.driver import Queue
 from tests.support.servers import Server
 from transit_redis import App, Unavailable, Uncertain
@@ -22,12 +33,20 @@ from transit_redis.store import scripts
 
 EQUIVALENT = {
     "claim: if passed >= 0 then": "trimming nothing changes nothing",
+    "lives: local late = process.cutoff > 0 and process.cutoff <= partition.now": (
+        "at the cutoff both give the same instant"
+    ),
     "moves: while position < #history do": "no entry is one byte long",
     "moves: if after ~= target or before == source then": "one `after` has only one `before`",
     "places: line = spec.priority >= 0 and 'high' or 'low'": "priority 0 has returned already",
+    "scripts/acknowledge: if pacts >= 0 then": "adding nothing changes no count",
+    "scripts/errands: while #load < 2 * share and size < BYTES_PER_CALL do": "the length is odd",
     "scripts/exchange: while position < #ARGV do": "every order is followed by an id",
     "scripts/exchange: local work = wait == 0 or (busy and wait >= 0 and wait < POLL_INTERVAL)": (
         "a wait of 0 has been decided already"
+    ),
+    "scripts/operate: if args.action == 'discard' and process.consumed <= process.admitted then": (
+        "only a process with mail can be stuck"
     ),
 }
 
@@ -56,64 +75,87 @@ def find_checks():
 
 
 @pytest.fixture(scope="module")
-def checks():
-    return list(find_checks())
-
-
-@pytest.fixture(scope="module")
 def own_server(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("mutants"))
     yield server
     server.kill()
 
 
-@pytest.fixture
-def first_failure(own_server, checks, monkeypatch):
-    """Runs the checks on the Lua with one module replaced. Returns what the first to fail said."""
+@contextlib.contextmanager
+def replaced(sources):
+    """Has every script linked with these modules in place of the real ones."""
+    original = functools.cache(scripts.read_source)
 
-    def attempt(mutant):
-        original = scripts.read_source
+    def read(name):
+        return with_fuel(sources.get(name) or original(name))
 
-        def read(name):
-            return with_fuel(mutant.source if name == mutant.module else original(name))
+    @functools.cache
+    def load(name, shebang):
+        return scripts.link(read(f"scripts/{name}"), shebang=shebang, read=read)
 
-        @functools.cache
-        def load(name, shebang):
-            return scripts.link(read(f"scripts/{name}"), shebang=shebang, read=read)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scripts, "read_source", read)
+        patch.setattr(scripts, "load", load)
+        yield
 
-        monkeypatch.setattr(scripts, "read_source", read)
-        monkeypatch.setattr(scripts, "load", load)
+
+def carry_out(check, server):
+    server.redis.flushall()
+    with App(server.url) as app:
+        check(Queue(app))
+
+
+@pytest.fixture(scope="module")
+def reach(own_server):
+    """The regions of the Lua that each check runs, the quickest check first. All must pass."""
+    found = []
+    probed = {name: with_probes(name, scripts.read_source(name)) for name in modules()}
+    with replaced(probed), (own_server.folder / "server.log").open() as log:
+        for check in find_checks():
+            started = time.monotonic()
+            carry_out(check, own_server)
+            seconds = time.monotonic() - started
+            found.append((seconds, check, set(re.findall(r"reached (\S+)", log.read()))))
+    return [(check, regions) for _, check, regions in sorted(found, key=lambda each: each[0])]
+
+
+def first_failure(server, reach, mutant):
+    """What the first check to fail on a mutant said."""
+    with replaced({mutant.module: mutant.source}):
         # A mutant that does not compile would be caught for the wrong reason.
-        own_server.redis.script_load(
-            scripts.link(read(mutant.module), shebang=True, read=read).source
-        )
-        for check in checks:
-            own_server.redis.flushall()
+        linked = scripts.link(mutant.source, shebang=True, read=scripts.read_source)
+        server.redis.script_load(linked.source)
+        for index, (check, regions) in enumerate(reach):
             try:
-                with App(own_server.url) as app:
-                    check(Queue(app))
+                if mutant.region in regions:
+                    carry_out(check, server)
             except (Exception, pytest.fail.Exception) as error:
                 assert not isinstance(error, Unavailable | Uncertain), "the server is the cause"
                 # Neighbouring mutants tend to fall to the same check.
-                checks.insert(0, checks.pop(checks.index(check)))
+                reach.insert(0, reach.pop(index))
                 return f"{check.func.__name__}: {error!r}"
-        return None
-
-    return attempt
+    return None
 
 
-def test_the_unmutated_lua_passes_every_check(first_failure, checks):
-    assert len(checks) > 100
-    assert first_failure(Mutant("claim", "", scripts.read_source("claim"))) is None
+def test_the_excused_mutants_pass_every_check(own_server):
+    checks = list(find_checks())
+    assert len(checks) > 250
+    with replaced(together(each for each in MUTANTS if str(each) in EQUIVALENT)):
+        for check in checks:
+            carry_out(check, own_server)
 
 
-@pytest.mark.parametrize("mutant", MUTANTS, ids=str)
-def test_a_check_notices(first_failure, mutant):
-    failure = first_failure(mutant)
-    if str(mutant) in EQUIVALENT:
-        assert failure is None, "It is not equivalent after all."
-    else:
-        assert failure, "No check noticed this change."
+@pytest.mark.parametrize("mutant", [m for m in MUTANTS if str(m) not in EQUIVALENT], ids=str)
+def test_a_check_notices(own_server, reach, mutant):
+    assert first_failure(own_server, reach, mutant), "No check noticed this change."
+
+
+def test_no_check_notices_a_change_that_is_none(own_server, reach):
+    unchanged = Mutant(
+        "scripts/census", "", scripts.read_source("scripts/census"), "scripts/census"
+    )
+    assert any(unchanged.region in regions for _, regions in reach)
+    assert first_failure(own_server, reach, unchanged) is None
 
 
 def test_every_excuse_is_for_one_mutant_that_exists():

@@ -174,7 +174,10 @@ class Queue:
         readers = {name: _READERS[kind] for name, kind in zip(names, types, strict=True)}
         readers = {name: reader for name, reader in readers.items() if reader}
         commands = [Plain(verb, self.key(name), *rest) for name, (verb, *rest) in readers.items()]
-        return dict(zip(readers, run(self.client.execute(0, commands)), strict=True))
+        replies = zip(readers.items(), run(self.client.execute(0, commands)), strict=True)
+        # Even a read can change the order in which Redis lists a hash or a set.
+        unordered = {"HGETALL": _pairs, "SMEMBERS": set}
+        return {name: unordered.get(verb, list)(reply) for (name, (verb, *_)), reply in replies}
 
     def stored(self):
         names = Stored._fields

@@ -1,6 +1,9 @@
 """What a partition records about itself: its epochs, routes, workers and counts."""
 
+import pytest
+
 from tests.scripts.driver import FAIL, SUCCEED
+from transit_redis import HistoryLost, NotFound
 from transit_redis.store import presence, queues
 from transit_redis.store.flow import run
 
@@ -23,6 +26,23 @@ def test_only_another_server_starts_an_epoch_and_the_last_admission_is_noted(que
 def test_only_the_latest_epochs_are_kept(queue):
     queue.redis("HSET", "meta", "epoch", "last", "past_epochs", " ".join(["old:0"] * 100))
     assert reopen(queue, "another", "new")[2].split() == [b"last:0"] + [b"old:0"] * 99
+
+
+def test_a_realm_is_complete_from_when_it_is_said_to_be(queue):
+    args = {"server": "", "nonce": "a", "partitions": 1, "create": 1, "since": ""}
+    assert [queue.call("open", **args, complete=flag)[5] for flag in (0, 1, 0)] == [
+        None,
+        b"1",
+        b"1",
+    ]
+
+
+@pytest.mark.parametrize(("since", "error"), [("", NotFound), ("existed", HistoryLost)])
+def test_a_partition_is_not_created_without_leave(queue, since, error):
+    queue.redis("DEL", "meta")
+    with pytest.raises(error):
+        queue.call("open", server="", nonce="a", partitions=1, create=0, since=since, complete=0)
+    assert queue.dump() == {}
 
 
 def test_a_new_route_is_announced_once_and_listed_only_if_it_is_news(queue):

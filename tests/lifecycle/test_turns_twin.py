@@ -1,0 +1,112 @@
+"""The Lua judges a turn as the Python does."""
+
+import itertools
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from transit_redis.core import turns
+from transit_redis.core.mail import Process
+from transit_redis.core.turns import Proposal, Refusal
+from transit_redis.store import scripts
+from transit_redis.store.client import Plain
+from transit_redis.store.flow import run
+
+_PROBE = """
+local turns = require('turns')
+
+local answers = {}
+for i = 1, #ARGV do
+  local word = string.gmatch(ARGV[i], '%S+')
+  local function number()
+    return tonumber(word())
+  end
+  local process = { status = word() }
+  for _, field in ipairs({ 'turns', 'admitted', 'consumed', 'cutoff', 'window' }) do
+    process[field] = number()
+  end
+  local proposal = { position = number(), turns = number(), input = word() }
+  proposal.is_first = word() == 'True'
+  local is_holder, stored, now = word() == 'True', word(), number()
+  answers[i] = turns.refusal(process, proposal, is_holder, stored, now) or false
+end
+return answers
+"""
+
+STATUSES = ["active", "blocked", "damaged", "retired"]
+KINDS = ["present", "withdrawn", "missing"]
+BOTH = [True, False]
+
+
+def ask_lua(client, questions):
+    source = scripts.link(_PROBE, shebang=False, read=scripts.read_source).source
+    lines = [
+        f"{p.status} {p.turns} {p.admitted} {p.consumed} {p.cutoff} {p.window} "
+        f"{o.position} {o.turns} {o.input} {o.is_first} {is_holder} {stored} {now}"
+        for p, o, is_holder, stored, now in questions
+    ]
+    (answers,) = run(client.execute(0, [Plain("EVAL", source, 0, *lines)]))
+    return [answer and Refusal(answer.decode()) for answer in answers]
+
+
+def boundaries():
+    """Each check on both sides of its edge, with each other, so that precedence is compared."""
+    moments = [(0, 0, 0), (0, 10, 100), (1, 0, 1)]
+    moments += [(100, 0, now) for now in (99, 100, 101)]
+    moments += [(100, 10, now) for now in (99, 100, 109, 110, 111)]
+    progress = [(6, 5), (6, 6), (6, 7), (5, 6), (7, 6), (7, 7)]
+    inputs = [("present", stored) for stored in KINDS] + [("withdrawn", stored) for stored in KINDS]
+    for status, moment, (admitted, position), prior, (
+        seen,
+        stored,
+    ), first, holds in itertools.product(
+        ["active", "retired"], moments, progress, [2, 3], inputs, BOTH, BOTH
+    ):
+        cutoff, window, now = moment
+        process = Process(
+            status=status, turns=3, admitted=admitted, consumed=5, cutoff=cutoff, window=window
+        )
+        yield process, Proposal(position, prior, seen, first), holds, stored, now
+
+
+# Lua's own conversions keep 14 digits, so some of these have more.
+numbers = st.sampled_from([0, 1, 2**31, 10**14 + 1, 2**51]) | st.integers(0, 2**51)
+
+
+def near(number):
+    return st.sampled_from([number, number, number, number + 1, max(number - 1, 0)])
+
+
+@st.composite
+def questions(draw):
+    taken, consumed, cutoff, window = (draw(numbers) for _ in range(4))
+    process = Process(
+        status=draw(st.sampled_from(STATUSES)),
+        turns=taken,
+        admitted=draw(near(consumed + 1)),
+        consumed=consumed,
+        cutoff=cutoff,
+        window=window,
+    )
+    seen, is_first = draw(st.sampled_from(KINDS)), draw(st.booleans())
+    proposal = Proposal(draw(near(consumed + 1)), draw(near(taken)), seen, is_first)
+    stored = draw(st.just(seen) | st.sampled_from(KINDS))
+    now = draw(st.just(0) | near(cutoff) | near(cutoff + window) | numbers)
+    return process, proposal, draw(st.sampled_from([True, True, False])), stored, now
+
+
+def test_they_agree_at_every_boundary(queue):
+    table = list(boundaries())
+    answers = ask_lua(queue.client, table)
+    for question, answer in zip(table, answers, strict=True):
+        assert answer == turns.refusal(*question), question
+    assert set(answers) == {None, *Refusal}
+
+
+def test_they_agree_on_generated_questions(app):
+    @settings(max_examples=300)
+    @given(questions())
+    def agree(question):
+        assert ask_lua(app.client, [question]) == [turns.refusal(*question)]
+
+    agree()
