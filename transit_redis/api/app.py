@@ -257,6 +257,11 @@ class App:
             raise Invalid(f"{cls!r:.80} is not a process of this app. Put @app.process on it.")
         return self._kinds_by_class[cls]
 
+    def kind_of_state(self, state: object) -> Kind:
+        if isinstance(state, type):
+            raise Invalid(f"spawn takes a first state, as in {state.__name__}(), not the class.")
+        return self.kind_of(type(state))
+
     def kind_with(self, method: object) -> Kind | None:
         """The one process class that has this function as a method."""
         kinds = [

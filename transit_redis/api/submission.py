@@ -7,7 +7,7 @@ from transit_redis.api import job
 from transit_redis.api.processes import ref
 from transit_redis.core.errors import Conflict, Invalid
 from transit_redis.core.ids import PactId
-from transit_redis.store import admission, processes, requests
+from transit_redis.store import admission, messages, processes, requests
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation, Request
 
@@ -41,11 +41,14 @@ def _handles(app: "App", parts: Sequence[Mutation], replies: list[Any]) -> list[
         if part.script == "enqueue":
             handles += job.handles(app, [admission.read_receipt(part, reply)])
         elif part.script == "send":
+            processes.witness(app.client, part.location.partition, messages.read_reply(reply).since)
             handles += ref.handles(app, part, reply)
         elif part.script == "spawn":
             found, named = processes.read_spawn(reply)
-            if found != "spawned" and not part.args["cautious"]:
+            is_alike = part.args["birth"].startswith(f"{named.kind}\t".encode())
+            if found != "spawned" and not (part.args["cautious"] and is_alike):
                 raise Conflict(f"The name {part.args['name']!r} belongs to {named.pid}.")
+            processes.witness_birth(app.client, named.pid)
             handles.append(app.reference(named.pid, named.kind))
         elif part.script == "name":
             handles.append(app.reference(part.args["pid"], part.args["kind"]))

@@ -39,6 +39,11 @@ def is_pid(text: str) -> bool:
     return bool(_PID.fullmatch(text)) and text.isprintable()
 
 
+def birth_moment(pid: str) -> str:
+    """The start of the epoch that the process was born in, and the number of the admission."""
+    return f"{pid[:8]} {int(pid[8 : pid.index('x')], 16)}"
+
+
 class Location(NamedTuple):
     """One partition's share of a queue."""
 

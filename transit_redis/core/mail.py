@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from transit_redis.core.ids import PROCESS_PREFIX
 
-_TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?")
+_TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?(?:@([0-9]+))?")
 
 
 class Process(NamedTuple):
@@ -59,22 +59,26 @@ class Need(NamedTuple):
     kind: str
     revision: int
     method: str | None = None
+    sent_by: int = 0
+    """The revision of the code that sent the next input, which may be newer than the state."""
 
     def __str__(self) -> str:
-        return f"{PROCESS_PREFIX}{self.kind}#{self.revision}" + (
-            f":{self.method}" if self.method else ""
-        )
+        method = f":{self.method}" if self.method else ""
+        sent_by = f"@{self.sent_by}" if self.sent_by > self.revision else ""
+        return f"{PROCESS_PREFIX}{self.kind}#{self.revision}{method}{sent_by}"
 
     @classmethod
     def read(cls, task: str) -> "Need | None":
         match = _TASK.fullmatch(task)
-        return cls(match[1], int(match[2]), match[3]) if match else None
+        return cls(match[1], int(match[2]), match[3], int(match[4] or 0)) if match else None
 
 
 def describe_task(task: str) -> str:
     if need := Need.read(task):
         method = f" with the method {need.method}" if need.method else ""
-        return f"revision {need.revision} of the process {need.kind}{method}"
+        upgrade = f", and an upgrade from revision {need.revision}" if need.sent_by else ""
+        revision = need.sent_by or need.revision
+        return f"revision {revision} of the process {need.kind}{method}{upgrade}"
     return f"the task {task!r}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from transit_redis.core.errors import Conflict, NotFound, Retired, TransitError
-from transit_redis.core.ids import Location, PactId
+from transit_redis.core.ids import Location, PactId, birth_moment
 from transit_redis.core.mail import Birth, Process
 from transit_redis.core.records import Pact
 from transit_redis.store import keys, refusals, requests
@@ -39,6 +39,25 @@ def _home(client: Client, name: str) -> Flow[Location]:
     return Location(keys.partition_for(name, (yield from client.partitions())), "")
 
 
+def locate(client: Client, pid: PactId) -> Flow[None]:
+    """A realm that was lost may have come back without the partition."""
+    if pid.location.partition >= (yield from client.partitions()):
+        raise refusals.about_process("lost", str(pid))
+
+
+def witness(client: Client, partition: int, moment: str) -> bool:
+    """Has the client notice any rollback to before `moment`. Returns whether that is news to it."""
+    epoch, admission = moment.split()
+    seen_epoch, _, seen_admission = client.seen.get(partition, "").partition(" ")
+    if is_news := seen_epoch.startswith(epoch) and int(admission) > int(seen_admission):
+        client.seen[partition] = f"{seen_epoch} {admission}"
+    return is_news
+
+
+def witness_birth(client: Client, pid: str) -> None:
+    witness(client, PactId.parse(pid).location.partition, birth_moment(pid))
+
+
 def read_spawn(reply: bytes) -> tuple[str, Named]:
     found, kind, pid = reply.decode().split("\t")
     return found, Named(kind, pid)
@@ -58,17 +77,24 @@ def spawn(client: Client, birth: Birth, state: bytes, *, exist_ok: bool) -> Flow
             client.senders.take(), "spawn", Location(partition, birth.queue), args, [state]
         )
         found, named = read_spawn((yield from requests.send_new(client, [part]))[0])
-        if found == "elsewhere" and (yield from _has_retired(client, named.pid)):
+        if found == "elsewhere" and (yield from _has_retired(client, named.pid, or_lost=True)):
             args = args | {"replaces": named.pid}
         elif found == "spawned" or (exist_ok and named.kind == birth.kind):
+            witness_birth(client, named.pid)
             return named
         else:
             advice = "Use another name." if exist_ok else "Pass exist_ok=True to get that process."
             raise Conflict(f"The name {name!r} belongs to the {named.kind} {named.pid}. {advice}")
 
 
-def _has_retired(client: Client, pid: str) -> Flow[bool]:
-    examined = yield from examine(client, PactId.parse(pid), "")
+def _has_retired(client: Client, pid: str, *, or_lost: bool = False) -> Flow[bool]:
+    """With `or_lost`, also if it is gone and an operator has acknowledged that."""
+    pact = PactId.parse(pid)
+    examined = yield from examine(client, pact, birth_moment(pid))
+    if examined.is_damaged and or_lost and not examined.process:
+        yield from client.execute(pact.location.partition, [])
+        if not client.opened[pact.location.partition].lost_at:
+            return True
     if examined.is_damaged:
         raise refusals.about_process("lost", pid)
     return examined.is_over
@@ -89,6 +115,7 @@ def lookup(client: Client, name: str) -> Flow[Named]:
         status == b"elsewhere" and (yield from _has_retired(client, named.pid))
     ):
         raise Retired(f"The process named {name!r}, {named.pid}, has retired.")
+    witness_birth(client, named.pid)
     return named
 
 
@@ -109,7 +136,7 @@ def examine(
     watcher: str = "",
     patience: float | None = None,
 ) -> Flow[Examined]:
-    yield from client.locate(pid.location)
+    yield from locate(client, pid)
     args = {"id": pid.local, "since": since, "want": want, "call": call, "watcher": watcher}
     reply = yield from client.call("examine", pid.location, args, patience=patience)
     return _read_examined(reply)
@@ -139,7 +166,7 @@ def why_unreadable(examined: Examined, pid: PactId) -> TransitError:
 
 def operate(client: Client, pid: PactId, action: str, position: int | None = None) -> Flow[str]:
     """Returns the script's word for what it did or found."""
-    yield from client.locate(pid.location)
+    yield from locate(client, pid)
     args = {"id": pid.local, "action": action, "position": position or ""}
     part = Mutation(client.senders.take(), "operate", pid.location, args)
     return str((yield from requests.send_new(client, [part]))[0].decode())

@@ -27,7 +27,7 @@ def call_id(local: str, pid: PactId, method: str) -> str:
 class Call(Generic[R_co]):
     """`id` is enough to find it again, with `App.call`."""
 
-    def __init__(self, app: "App", identifier: str, since: str = "") -> None:
+    def __init__(self, app: "App", identifier: str, since: str = "", kind: str = "") -> None:
         try:
             self._local, self._method, pid = identifier.split("-", 2)
             self._pid = PactId.parse(pid)
@@ -37,6 +37,7 @@ class Call(Generic[R_co]):
         self.pid = pid
         self._app = app
         self._since = since
+        self._kind = kind
 
     def __repr__(self) -> str:
         return f"<Call {self.id}>"
@@ -79,7 +80,7 @@ class Call(Generic[R_co]):
         )
         process = examined.process
         if isinstance(examined.wanted, bytes):
-            decode = self._decoder(process.kind if process else "")
+            decode = self._decoder(process.kind if process else self._kind)
             result: R_co = Outcome[R_co](self.id, examined.wanted, decode).result()
             return result
         if examined.is_damaged or (examined.wanted and not process):

@@ -1,10 +1,12 @@
 """How an app makes and finds processes."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.api.processes import info
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.ref import Ref
+from transit_redis.core import units
 from transit_redis.core.errors import Conflict, Invalid, Retired
 from transit_redis.core.ids import checked_name
 from transit_redis.store import processes
@@ -17,9 +19,7 @@ if TYPE_CHECKING:
 def spawn(
     app: "App", state: object, name: str | None, exist_ok: bool, lifetime: object, window: object
 ) -> Flow[Ref[Any]]:
-    if isinstance(state, type):
-        raise Invalid(f"spawn takes a first state, as in {state.__name__}(), and not the class.")
-    kind = app.kind_of(type(state))
+    kind = app.kind_of_state(state)
     birth, packed = kind.birth(name, lifetime, window), kind.dump(state, {})
     named = yield from processes.spawn(app.client, birth, packed, exist_ok=exist_ok)
     return Ref(app, named.pid, named.kind)
@@ -47,6 +47,7 @@ def bind(app: "App", name: str, ref: Ref[Any] | None) -> Flow[None]:
 
 
 def listing(app: "App", blocked: bool, limit: int) -> Flow[list[ProcessInfo]]:
+    units.whole_number("limit", limit, 0, sys.maxsize)
     found = yield from processes.census(app.client, stopped=True, limit=limit)
     if not blocked:
         found |= yield from processes.census(app.client, stopped=False, limit=limit)

@@ -40,6 +40,8 @@ class ProcessOptions(TypedDict, total=False):
 
 class Method:
     def __init__(self, kind: "Kind", name: str, function: Callable[..., Any]) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise Invalid(f"{kind.cls.__name__}.{name} is a generator, whose body would never run.")
         self.kind = kind
         self.name = name
         self.function = function
@@ -123,7 +125,8 @@ class Kind:
         readable = need.revision == self.revision or (
             need.revision < self.revision and self.upgrade
         )
-        return bool(readable) and (need.method is None or need.method in self.methods)
+        has_method = need.method is None or need.method in self.methods
+        return bool(readable) and has_method and need.sent_by <= self.revision
 
     def method(self, method: object) -> Method:
         """From its name or its function. Refuses one that cannot take a message."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
 from transit_redis.core import annotations, codec, records
-from transit_redis.core.errors import HistoryLost, JobFailed, NotFound, Reject, Retired
+from transit_redis.core.errors import HistoryLost, Invalid, JobFailed, NotFound, Reject, Retired
 from transit_redis.core.records import Pact
 
 R_co = TypeVar("R_co", covariant=True)
@@ -30,7 +30,11 @@ def write_success(value: Any, what: str) -> bytes:
 
 
 def write_rejection(error: Reject) -> bytes:
-    body = codec.encode([type(error).__qualname__, list(error.args)], "The argument of Reject")
+    name = type(error).__qualname__
+    try:
+        body = codec.encode([name, list(error.args)])
+    except Invalid:  # Such as Reject(another_error). It must not block the process.
+        body = codec.encode([name, [str(error)]], "The argument of Reject")
     return b"rejected \n" + _NO_TIMING + body
 
 

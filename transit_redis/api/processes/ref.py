@@ -23,7 +23,7 @@ from transit_redis.api.processes import info
 from transit_redis.api.processes.call import Call, call_id
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.task import encode_many
-from transit_redis.core import codec, ids, mail, options
+from transit_redis.core import codec, ids, mail, options, units
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import PactId
 from transit_redis.core.signatures import Signature
@@ -69,17 +69,21 @@ class Addressed:
     method: str
     revision: int
     signature: Signature
+    kind: str
+    """What the process must be, or empty if that is not known."""
 
 
 def address(app: "App", kind_name: str, method: object) -> Addressed:
     if kind := app.kinds.get(kind_name) or (None if kind_name else app.kind_with(method)):
         found = kind.method(method)
-        return Addressed(found.name, kind.revision, found.signature)
+        # Behind a bare pid there may be a subclass.
+        is_sure = kind_name or sum(issubclass(k.cls, kind.cls) for k in app.kinds.values()) == 1
+        return Addressed(found.name, kind.revision, found.signature, kind.name if is_sure else "")
     if not (isinstance(method, str) and method.isidentifier() and not method.startswith("_")):
         raise Invalid(
             f"This app lacks the class of that process, so name the method, not {method!r:.80}."
         )
-    return Addressed(method, 0, app.signature_of(method))
+    return Addressed(method, 0, app.signature_of(method), kind_name)
 
 
 class Ref(codec.Reference, Generic[S]):
@@ -189,20 +193,42 @@ class Ref(codec.Reference, Generic[S]):
         """A frozen send for `App.submit`, which admits one message however often it is sent."""
         return run(self._prepare(method, args, kwargs, wants_reply=False))
 
+    @overload
     async def aprepare(
-        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
-    ) -> Request[Receipt]:
+        self, method: Handler[S, P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Receipt]: ...
+    @overload
+    async def aprepare(self, method: str, /, *args: Any, **kwargs: Any) -> Request[Receipt]: ...
+    async def aprepare(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
         return await arun(self._prepare(method, args, kwargs, wants_reply=False))
 
+    @overload
     def prepare_call(
-        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
-    ) -> Request[Call[Any]]:
+        self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Call[R]]: ...
+    @overload
+    def prepare_call(
+        self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Call[R]]: ...
+    @overload
+    def prepare_call(self, method: str, /, *args: Any, **kwargs: Any) -> Request[Call[Any]]: ...
+    def prepare_call(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
         """As `prepare`, for a call."""
         return run(self._prepare(method, args, kwargs, wants_reply=True))
 
+    @overload
     async def aprepare_call(
-        self, method: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
-    ) -> Request[Call[Any]]:
+        self, method: AsyncHandler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Call[R]]: ...
+    @overload
+    async def aprepare_call(
+        self, method: Handler[S, P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Request[Call[R]]: ...
+    @overload
+    async def aprepare_call(
+        self, method: str, /, *args: Any, **kwargs: Any
+    ) -> Request[Call[Any]]: ...
+    async def aprepare_call(self, method: object, /, *args: Any, **kwargs: Any) -> Any:
         return await arun(self._prepare(method, args, kwargs, wants_reply=True))
 
     def state(self) -> S:
@@ -257,12 +283,15 @@ class Ref(codec.Reference, Generic[S]):
 
     def _admit(self, envelope: messages.Envelope, bodies: list[bytes]) -> Flow[list[Any]]:
         client = self._app.client
-        yield from client.locate(envelope.pid.location)
+        yield from processes.locate(client, envelope.pid)
         parts = messages.parts(envelope, bodies, client.senders.take)
         replies = yield from requests.send_new(client, parts)
-        if replies and envelope.idempotency_key is None:
+        if replies:
             since = messages.read_reply(replies[-1]).since
-            self._since[0] = client.seen[envelope.pid.location.partition] = since
+            is_news = processes.witness(client, envelope.pid.location.partition, since)
+            # The repeat of a key is answered with an earlier moment.
+            if is_news or envelope.idempotency_key is None or not self._since[0]:
+                self._since[0] = since
         return [
             each for pair in zip(parts, replies, strict=True) for each in handles(self._app, *pair)
         ]
@@ -290,7 +319,7 @@ class Ref(codec.Reference, Generic[S]):
     ) -> Flow[Request[Any]]:
         addressed = address(self._app, self.kind, method)
         body = addressed.signature.encode(args, kwargs)
-        yield from self._app.client.locate(self._pact.location)
+        yield from processes.locate(self._app.client, self._pact)
         parts = messages.parts(self._envelope(addressed, wants_reply), [body], new_identity)
         return (yield from admission.freeze(self._app.client, parts))
 
@@ -312,6 +341,8 @@ class Ref(codec.Reference, Generic[S]):
         return info.describe(self._pact, *(yield from self.examine("detail")))
 
     def _operate(self, action: str, position: int | None = None) -> Flow[bool]:
+        if position is not None:
+            units.whole_number("position", position, 1, 2**53)
         found = yield from processes.operate(self._app.client, self._pact, action, position)
         if found == "done" or (found == "retired" and action == "retire"):
             return found == "done"
@@ -329,6 +360,7 @@ def handles(app: "App", part: Mutation, reply: bytes) -> list[Any]:
     if part.args["reply"]:
         method = part.args["letter"].partition("\t")[0]
         locals_ = (ids.local_id(admitted.identity, index) for index in indexes)
-        return [Call(app, call_id(local, pid, method), admitted.since) for local in locals_]
+        since, kind = admitted.since, part.args["kind"]
+        return [Call(app, call_id(local, pid, method), since, kind) for local in locals_]
     text, first = str(pid), admitted.position
     return [Receipt(text, first + index if first else None) for index in indexes]

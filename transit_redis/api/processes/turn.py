@@ -216,7 +216,7 @@ class Turn:
         """The child exists once the turn commits. It gets `name` soon after, if that is free."""
         self._checked("spawn")
         app = self.scene.kind.app
-        kind = app.kind_of(type(state))
+        kind = app.kind_of_state(state)
         birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
         epoch, admission, partitions = self.scene.setting.split()
         local = f"{epoch[:8]}{int(admission):x}x{self._identity()}"
@@ -233,6 +233,8 @@ class Turn:
     def cancel(self, what: "str | Pending[Any] | Job[Any]") -> None:
         """Cancels a timer by its name, also one that is fired but unread; or a job by its id."""
         name = what if isinstance(what, str) else getattr(what, "id", what)
+        if isinstance(name, str) and ids.is_pid(name):
+            raise Invalid(f"Only a timer or a job can be cancelled, not the process {name}.")
         if _is_job_id(name):
             output = mail.output("cancel", str(name), "", self.pid, "", b"")
         elif isinstance(what, str):
@@ -247,14 +249,14 @@ class Turn:
         self._open().quits = True
         self._add(lambda: [mail.output("quit", self.pid, "", self.pid, "", b"")])
 
-    def spend(self, size: int) -> None:
+    def spend(self, size: int, count: int = 0) -> None:
         outputs = self._open()
-        outputs.size += size
-        if outputs.size > MAX_OUTPUT_BYTES or len(outputs.makers) >= MAX_OUTPUTS:
+        if outputs.size + size > MAX_OUTPUT_BYTES or len(outputs.makers) + count > MAX_OUTPUTS:
             raise TooLarge(
                 f"A turn may have {MAX_OUTPUTS:,} outputs of {MAX_OUTPUT_BYTES // 2**20} MiB in "
                 "all. Send the process a message to do the rest."
             )
+        outputs.size += size
 
     def close(self) -> "_Outputs | None":
         """Ends the turn, and returns its outputs if it has any."""
@@ -270,7 +272,7 @@ class Turn:
         return self._outputs
 
     def _add(self, make: Callable[[], list[bytes]], size: int = 0) -> None:
-        self.spend(size)
+        self.spend(size, 1)
         self._open().makers.append(make)
 
     def _checked(self, action: str, *allowed: str) -> options.Checked:
@@ -292,6 +294,7 @@ class Turn:
     ) -> Callable[[str], bytes]:
         """Returns what makes the output, given the name by which its reply is awaited."""
         pid, kind = _recipient(to)
+        kind = kind or (self.scene.kind.name if pid == self.pid else "")
         addressed = address(self.scene.kind.app, kind, method)
         body = addressed.signature.encode(args, kwargs)
         self.spend(len(body))
@@ -303,7 +306,7 @@ class Turn:
 
         def make(reply: str) -> bytes:
             letter = mail.letter(source, reply, timer, head, body)
-            output = mail.output("input", pid, kind, source, timer, letter)
+            output = mail.output("input", pid, addressed.kind, source, timer, letter)
             return (
                 mail.output("arm", pid, start or "+0", source, slot, output)
                 if start or timer

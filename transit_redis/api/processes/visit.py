@@ -113,12 +113,13 @@ class _Visit:
                 kind.definition.inputs_wanted = 2 * done
                 return
             if message.method and not (method and int(message.revision) <= kind.revision):
-                needed = max(int(message.revision), revision)
-                self._need = str(Need(kind.name, needed, message.method))
+                self._need = str(Need(kind.name, revision, message.method, int(message.revision)))
                 return
             turn = Turn(scene, process.turns + done + 1, message)
-            new_state, reply = await self._turn(turn, method, message, revision, state)
-            pending = turn.close()
+            try:
+                new_state, reply = await self._turn(turn, method, message, revision, state)
+            finally:
+                pending = turn.close()
             outputs = (
                 [text for make in pending.makers for text in make()] if pending and reply[1] else []
             )
