@@ -10,6 +10,7 @@ local partition = require('partition')
 local places = require('places')
 local release = require('release')
 local request = require('request')
+local silence = require('silence')
 
 local claim = { unmet_task = false, blocked = false, missing = 0 }
 
@@ -199,7 +200,7 @@ end
 -- it ends up to `reap_limit` lapsed leases, and queues what has fallen due.
 function claim.run(sources, limit, reap_limit)
   room, blob_bytes, has_blobs = limit, 0, redis.call('EXISTS', keys.blobs) == 1
-  each_due('leases', keys.leases, reap_limit, reap)
+  each_due('leases', keys.leases, silence.respite() and 0 or reap_limit, reap)
   each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
   local has_lines = redis.call('EXISTS', keys.lines) == 1
   for source in string.gmatch(sources, '[^\n]+') do

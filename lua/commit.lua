@@ -3,6 +3,7 @@
 -- the report of a failed turn; and then for each turn "<position> <turns> <input> <outputs>", the
 -- new state or nothing, the outcome for a caller, and the outputs.
 local fields = require('fields')
+local history = require('history')
 local lifecycle = require('lifecycle')
 local lives = require('lives')
 local mail = require('mail')
@@ -43,6 +44,7 @@ function OWN.await(process, output)
 end
 
 function OWN.spawn(_, output)
+  history.admit() -- The child's id names an admission after its parent's claim.
   lives.spawn(output.id, string.match(output.body, '^([^\n]*)\n(.*)$'))
 end
 
@@ -107,7 +109,7 @@ return function(id, pact, retainer, proposal)
   local is_holder = lifecycle.on_release(pact.state, retainer, partition.now) ~= nil
   local count, refusal = take_turns(process, is_holder, read)
   if count == 0 and (refusal or not is_holder) then
-    return nil, refusal or 'generation'
+    return nil, refusal or (process.status == 'retired' and 'retired' or 'generation')
   elseif refusal then
     task, verb, cause, delay = '', 'release_after', 'yielded', 0
   end

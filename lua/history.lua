@@ -9,6 +9,13 @@ function history.record_loss()
   redis.call('HSETNX', keys.meta, 'lost_at', partition.integer(partition.clock))
 end
 
+-- A flush or a rollback starts an epoch, so whoever notices it after it was acknowledged is late.
+function history.record_break()
+  if redis.call('HGET', keys.meta, 'acknowledged') ~= partition.epoch then
+    history.record_loss()
+  end
+end
+
 -- `epoch` may be the start of an epoch's id.
 function history.survived(epoch, admission)
   if string.sub(partition.epoch, 1, #epoch) == epoch then
@@ -23,14 +30,13 @@ function history.survived(epoch, admission)
 end
 
 -- `moment` is "<epoch> <admission>" from a receipt, or empty for no moment at all. A receipt that
--- the partition does not know proves a flush or a rollback, which is recorded once an epoch.
+-- the partition does not know proves a flush or a rollback.
 function history.includes(moment)
   local epoch, admission = string.match(moment, '^(%x+) (%d+)$')
   if not epoch or history.survived(epoch, tonumber(admission)) then
     return true
-  elseif redis.call('HGET', keys.meta, 'acknowledged') ~= partition.epoch then
-    history.record_loss()
   end
+  history.record_break()
   return false
 end
 

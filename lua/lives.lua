@@ -48,6 +48,12 @@ function lives.finish(process, pact)
   process.status, process.ended_at = 'retired', late and process.cutoff or partition.now
   processes.save(process)
   redis.call('ZREM', keys.stopped, process.id)
+  -- Another partition cannot see that the name is free again.
+  local home, name = string.match(process.name, '^(%d+) (.*)$')
+  if home and home ~= args.partition then
+    local channel = '.' .. home .. '.'
+    outbox.add(channel, outbox.output('unbind', channel, '', processes.pid(process), name, ''))
+  end
   remind(process, 'x', 'clean', partition.now, false)
   local taken = lifecycle.on_claim('retirement', partition.now, 0)
   return pacts.change(pact, { state = lifecycle.on_settle(taken, 'retirement'), place = 'idle' })
@@ -85,8 +91,9 @@ local function drop_belongings(process, limit)
   local slots = timers.belongings(process.id, limit)
   for _, slot in ipairs(slots) do
     local value = timers.remove(slot)
-    if value and string.byte(slot, #process.id + 2) == string.byte('d') then
-      require('post').route(value) -- It cannot be admitted, which is recorded and answered.
+    -- A name is freed. A delayed message cannot be admitted, which is recorded and answered.
+    if value and string.find(slot, '^[dn]', #process.id + 2) then
+      require('post').route(value)
     end
   end
   return #slots

@@ -56,7 +56,7 @@ local function tell_followers(ids, pact, reports)
       outbox.add(followers[i], outbox.output('outcome', followers[i], '', job, ids[i], outcome))
     end
   end
-  redis.call('HDEL', keys.followers, unpack(ids))
+  require('inventory').count('followers', -redis.call('HDEL', keys.followers, unpack(ids)))
 end
 
 local function finish(ids, pact, reports)
@@ -69,8 +69,8 @@ local function finish(ids, pact, reports)
   end
   store(ids, pact, reports)
   retention.enter(ids, pact)
-  if pact.status == 'succeeded' and redis.call('EXISTS', keys.blobs) == 1 then
-    redis.call('HDEL', keys.blobs, unpack(ids))
+  if pact.status == 'succeeded' then
+    retention.drop_payloads(ids)
   end
 end
 

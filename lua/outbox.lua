@@ -1,6 +1,7 @@
 -- Outputs that wait to be carried to another queue or partition, or to a full mailbox.
 -- An output is "<kind>\t<destination>\t<detail>\t<source>\t<name>\n<body>". Those for one
 -- destination are a channel, in which each has a higher number than the last.
+local inventory = require('inventory')
 local partition = require('partition')
 local places = require('places')
 
@@ -11,7 +12,7 @@ function outbox.output(kind, destination, detail, source, name, body)
 end
 
 function outbox.has(channel)
-  return redis.call('ZSCORE', keys.channels, channel)
+  return redis.call('ZLEXCOUNT', keys.outbox, '[' .. channel .. '\1', '(' .. channel .. '\2') > 0
 end
 
 -- Numbers follow the clock, so that none is issued again after a flush or a rollback: the
@@ -25,6 +26,7 @@ end
 
 function outbox.add(channel, output)
   redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. next_number() .. output)
+  inventory.count('outbox', 1)
   if redis.call('ZADD', keys.channels, 'NX', partition.integer(partition.now), channel) == 1 then
     places.wake(keys.errand)
   end
@@ -42,14 +44,28 @@ end
 
 -- Drops what has been delivered, and offers the rest again after `wait`.
 function outbox.confirm(channel, through, wait)
-  local first, last = '[' .. channel .. '\1', '(' .. channel .. '\2'
   if through ~= '' then
-    redis.call('ZREMRANGEBYLEX', keys.outbox, first, '(' .. channel .. '\1' .. through .. '\127')
+    inventory.count('outbox', -redis.call('ZREMRANGEBYLEX', keys.outbox, '[' .. channel .. '\1',
+      '(' .. channel .. '\1' .. through .. '\127'))
   end
-  if redis.call('ZLEXCOUNT', keys.outbox, first, last) == 0 then
+  if not outbox.has(channel) then
     redis.call('ZREM', keys.channels, channel)
   else
     redis.call('ZADD', keys.channels, partition.integer(partition.now + wait), channel)
+  end
+end
+
+-- The channels are only an index of the outbox. If that was evicted, it is made again in steps.
+function outbox.restore_channels(limit)
+  local after = '-'
+  for _ = 1, redis.call('EXISTS', keys.channels) == 0 and limit or 0 do
+    local member = redis.call('ZRANGEBYLEX', keys.outbox, after, '+', 'LIMIT', 0, 1)[1]
+    if not member then
+      return
+    end
+    local channel = string.match(member, '^[^\1]*')
+    redis.call('ZADD', keys.channels, partition.integer(partition.now), channel)
+    after = '[' .. channel .. '\2'
   end
 end
 

@@ -1,5 +1,6 @@
 -- What a queue has in store, for a runner that is deciding whether to claim or to wait.
 local partition = require('partition')
+local silence = require('silence')
 
 local outlook = {}
 
@@ -27,7 +28,8 @@ end
 function outlook.read()
   local wait = 0
   if redis.call('EXISTS', keys.ready) == 0 then
-    local due = math.min(first_score(keys.delayed), first_score(keys.leases) + 1)
+    local lapse = math.max(first_score(keys.leases) + 1, partition.now + (silence.respite() or 0))
+    local due = math.min(first_score(keys.delayed), lapse)
     wait = due == math.huge and -1 or math.max(0, due - partition.now)
   end
   return { wait, outlook.lines() }

@@ -30,12 +30,15 @@ end
 
 -- Every script starts here. Returns a refusal, or nil once the partition is known to be usable.
 function partition.enter()
-  local meta = redis.call('HMGET', keys.meta, 'format', 'installation', 'epoch')
+  local meta = redis.call('HMGET', keys.meta, 'format', 'installation', 'epoch', 'durability')
   if not meta[1] then
     return partition.refuse('unopened')
   elseif tonumber(meta[1]) > partition.FORMAT then
     return partition.refuse('format', meta[1])
+  elseif args.durability ~= '' and args.durability ~= meta[4] then
+    return partition.refuse('unopened') -- The caller has to learn whom to wait for.
   end
+  partition.is_durable = meta[4] ~= '0 0'
   partition.installation, partition.epoch = meta[2], meta[3]
 end
 

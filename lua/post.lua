@@ -1,5 +1,6 @@
 -- Delivers outputs: at once if their destination is in this queue, or else through the outbox.
 local admit = require('admit')
+local inventory = require('inventory')
 local lives = require('lives')
 local mail = require('mail')
 local names = require('names')
@@ -15,7 +16,9 @@ local UNDELIVERED_KEPT = 1000
 
 -- The channel of an output to a process is its pid. All that create or change other things in a
 -- queue share one, which is that queue's ids without their first part.
-local FOR_A_PROCESS = { input = true, outcome = true, withdraw = true, retire = true, clean = true }
+local FOR_A_PROCESS = {
+  input = true, outcome = true, withdraw = true, named = true, retire = true, clean = true,
+}
 
 function post.parse(text)
   local kind, destination, detail, source, name, start =
@@ -78,6 +81,16 @@ function DELIVER.withdraw(output)
   end
 end
 
+-- Its body frees the name.
+function DELIVER.named(output)
+  local process = processes.find(output.id)
+  if process and process.status ~= 'retired' then
+    timers.put(timers.slot(process.id, 'n' .. output.name), output.body, true)
+  else
+    post.route(output.body)
+  end
+end
+
 function DELIVER.retire(output)
   local process = processes.find(output.id)
   if process then
@@ -101,7 +114,7 @@ function DELIVER.job(output)
   local header, payload = string.match(output.body, '^([^\n]*)\n(.*)$')
   admit(header, { output.id }, { payload }, 1)
   if output.name ~= '' then
-    redis.call('HSET', keys.followers, output.id, output.source)
+    inventory.count('followers', redis.call('HSET', keys.followers, output.id, output.source))
   end
 end
 
@@ -134,7 +147,9 @@ function post.route(text)
   local output = post.parse(text)
   local is_here = output.location == '.' .. args.partition .. '.' .. args.queue
   local may_pass = output.source == output.destination or not outbox.has(output.channel)
-  if not (is_here and may_pass) or post.deliver(output) == 'full' then
+  -- A job is an effect that no rollback undoes. A courier waits for the replicas first.
+  local must_wait = output.kind == 'job' and partition.is_durable
+  if must_wait or not (is_here and may_pass) or post.deliver(output) == 'full' then
     outbox.add(output.channel, text)
   end
 end

@@ -5,6 +5,7 @@ local places = require('places')
 local retention = {}
 
 retention.DEFAULT_KEEP = 3600 * 1000
+local SMALL_RECORD = 128
 
 function retention.forget(ids)
   local removed = redis.call('HDEL', keys.pacts, unpack(ids))
@@ -13,6 +14,24 @@ function retention.forget(ids)
     if redis.call('EXISTS', key) == 1 then
       redis.call('HDEL', key, unpack(ids))
     end
+  end
+end
+
+-- A job that has succeeded will not be run again. A small payload is not worth a write.
+function retention.drop_payloads(ids)
+  if redis.call('EXISTS', keys.blobs) == 1 then
+    redis.call('HDEL', keys.blobs, unpack(ids))
+  end
+  local records, shorter = redis.call('HMGET', keys.pacts, unpack(ids)), {}
+  for i = 1, #ids do
+    local record = records[i] or ''
+    local preamble = #record > SMALL_RECORD and string.match(record, '^[^\n]*\n%d+\n')
+    if preamble then
+      shorter[#shorter + 1], shorter[#shorter + 2] = ids[i], preamble
+    end
+  end
+  if #shorter > 0 then
+    redis.call('HSET', keys.pacts, unpack(shorter))
   end
 end
 
@@ -59,10 +78,11 @@ local function sweep(index, now, excess, limit)
   return count, count >= limit
 end
 
--- Forgets about `limit` jobs at most. Returns whether more may be due.
-function retention.sweep(now, cap, limit)
+-- Forgets about `limit` jobs at most, those with the default keep `early` by so many milliseconds.
+-- Returns whether more may be due.
+function retention.sweep(now, cap, limit, early)
   local excess = (tonumber(redis.call('HGET', keys.counters, 'recent')) or 0) - cap
-  local count, more_recent = sweep(keys.recent, now, excess, limit)
+  local count, more_recent = sweep(keys.recent, now + (early or 0), excess, limit)
   if count > 0 then
     redis.call('HINCRBY', keys.counters, 'recent', -count)
   end

@@ -2,7 +2,8 @@
 --   t  a timer that the process armed           f  where a fired timer waits in its mailbox
 --   a  a reply or an outcome that it awaits     o  the timeout of that wait
 --   d  a client's delayed message               c  its cutoff
---   x  the next step of its clean-up
+--   x  the next step of its clean-up           n  a name that it was given later
+local inventory = require('inventory')
 local partition = require('partition')
 local places = require('places')
 
@@ -18,7 +19,7 @@ end
 
 -- What is `personal` means nothing once its process has retired, and is cleaned up with it.
 function timers.put(slot, value, personal)
-  redis.call('HSET', keys.timers, slot, value)
+  inventory.count('timers', redis.call('HSET', keys.timers, slot, value))
   if personal then
     redis.call('ZADD', keys.belongings, 0, slot)
   end
@@ -28,7 +29,7 @@ end
 function timers.arm(slot, value, due, personal)
   timers.put(slot, value, personal)
   local score = partition.integer(due)
-  redis.call('ZADD', keys.agenda, score, slot)
+  inventory.count('agenda', redis.call('ZADD', keys.agenda, score, slot))
   if redis.call('ZADD', keys.agendas, 'LT', 'CH', score, args.queue) == 1 then
     places.wake(keys.errand)
   end
@@ -38,10 +39,10 @@ end
 function timers.remove(slot)
   local value = timers.get(slot)
   if value then
-    redis.call('HDEL', keys.timers, slot)
+    inventory.count('timers', -redis.call('HDEL', keys.timers, slot))
     redis.call('ZREM', keys.belongings, slot)
   end
-  redis.call('ZREM', keys.agenda, slot)
+  inventory.count('agenda', -redis.call('ZREM', keys.agenda, slot))
   return value
 end
 

@@ -2,6 +2,7 @@
 -- An operator accepts that data was lost: what the partition and this queue hold now is taken for
 -- whole. Returns when the loss was noticed, or nil if none was.
 local history = require('history')
+local inventory = require('inventory')
 local partition = require('partition')
 
 local refusal = partition.enter()
@@ -9,6 +10,7 @@ if refusal then
   return refusal
 end
 
+inventory.audit()
 local lost_at = redis.call('HGET', keys.meta, 'lost_at')
 local pacts, processes = history.missing_pacts(), history.missing('processes', keys.processes)
 if pacts > 0 then

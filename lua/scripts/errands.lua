@@ -22,6 +22,8 @@ for i = args.rest, #ARGV, 3 do
   outbox.confirm(ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]))
 end
 
+outbox.restore_channels(OUTPUTS_PER_CALL)
+
 local now = partition.integer(partition.now)
 local taken, size = {}, 0
 local channels = redis.call('ZRANGEBYSCORE', keys.channels, '-inf',

@@ -18,9 +18,10 @@ local release = require('release')
 local request = require('request')
 local retention = require('retention')
 local settle = require('settle')
+local silence = require('silence')
 
 -- As far ahead as an idle runner may sleep without looking.
-local POLL_INTERVAL = 2500
+local POLL_INTERVAL = 4000
 
 local function release_at(pact, order, id, instant)
   local spec = pacts.spec(redis.call('HGET', keys.pacts, id) or '')
@@ -130,6 +131,9 @@ else
   local total = carry_out_orders()
   -- Nothing has changed, and nothing will be written.
   is_void = total > 0 and #refused == total and args.limit == '0'
+  if not is_void then
+    silence.note_worker()
+  end
   if args.limit ~= '0' then
     claim.run(args.sources, tonumber(args.limit), args.reap)
   end

@@ -1,6 +1,7 @@
 -- flags: allow-oom
 -- Binds args.name to args.pid, of the kind args.kind, or frees it if args.pid is empty.
 local names = require('names')
+local outbox = require('outbox')
 local request = require('request')
 
 local refusal, reply = request.enter()
@@ -12,5 +13,8 @@ if args.pid == '' then
   names.unbind(args.name, '')
 else
   names.bind(args.name, args.kind, args.pid)
+  -- The process is told, so that the name is freed when it retires.
+  local unbind = outbox.output('unbind', '.' .. args.partition .. '.', '', args.pid, args.name, '')
+  outbox.add(args.pid, outbox.output('named', args.pid, '', '', args.name, unbind))
 end
 return request.remember('done')

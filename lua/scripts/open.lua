@@ -5,11 +5,12 @@
 --   args.nonce       random: the id of a new installation or epoch
 --   args.partitions  the size of the realm, if this creates it
 --   args.create      1 if it may be created
---   args.since       "<epoch> <admission>" of the last that the caller knows of it; "existed" if it
---                    knows only that it existed; or empty
+--   args.wanted      who must confirm a write, if this creates it
+--   args.known       the installation that the caller last saw; "some" if there was one; or empty
+--   args.since       "<epoch> <admission>" of the last that the caller knows of it, or empty
 --   args.complete    1 to note that all of the realm's partitions have been created
 -- Returns {installation, partitions, Redis's clock, its moment, whether `since` has been lost,
--- whether the realm is complete, when an unacknowledged loss was noticed}.
+-- whether the realm is complete, when an unacknowledged loss was noticed, its durability}.
 local history = require('history')
 local partition = require('partition')
 
@@ -18,11 +19,11 @@ local EPOCHS_KEPT = 100
 local is_new = redis.call('HEXISTS', keys.meta, 'format') == 0
 if is_new then
   if args.create == '0' then
-    return partition.refuse('absent', args.since == '' and 'never' or 'since')
+    return partition.refuse('absent', args.known == '' and 'never' or 'since')
   end
   redis.call('HSET', keys.meta, 'format', partition.FORMAT, 'partitions', args.partitions,
     'installation', args.nonce, 'epoch', args.nonce, 'server', args.server, 'admissions', 0,
-    'past_epochs', '')
+    'past_epochs', '', 'durability', args.wanted)
 end
 
 local refusal = partition.enter()
@@ -44,11 +45,13 @@ if args.complete == '1' then
   redis.call('HSET', keys.meta, 'complete', 1)
 end
 
-local is_lost = (is_new and args.since == 'existed') or not history.includes(args.since)
-if is_lost and is_new then
-  history.record_loss()
+local is_replaced = args.known ~= '' and args.known ~= partition.installation
+  and (is_new or args.known ~= 'some')
+if is_replaced then
+  history.record_break()
 end
+local is_lost = is_replaced or not history.includes(args.since)
 return {
   partition.installation, tonumber(meta[4]), partition.clock, history.moment(), is_lost and 1 or 0,
-  unpack(redis.call('HMGET', keys.meta, 'complete', 'lost_at')),
+  unpack(redis.call('HMGET', keys.meta, 'complete', 'lost_at', 'durability')),
 }

@@ -22,8 +22,9 @@ local process, absence = processes.find(args.id)
 if not process or process.status == 'retired' then
   return request.remember(absence or 'retired')
 elseif args.action == 'retire' then
+  local had_ended = processes.is_over(process)
   lives.retire(process)
-  return request.remember('done')
+  return request.remember(had_ended and 'retired' or 'done')
 end
 
 local pact = pacts.read(redis.call('HGET', keys.states, process.id))
@@ -33,11 +34,11 @@ local is_stuck = process.status ~= 'active' or has_gap or is_stranded or pact.pl
   or string.find(pact.place, '^task:')
 if processes.is_over(process) then
   return request.remember('retired')
-elseif not is_stuck then
-  return request.remember('running')
 elseif redis.call('HEXISTS', keys.process_states, process.id) == 0
   or (has_gap and args.action == 'retry') then
   return request.remember('damaged')
+elseif not is_stuck then
+  return request.remember('running')
 elseif args.position ~= '' and tonumber(args.position) ~= process.consumed + 1 then
   return request.remember('moved')
 end

@@ -129,5 +129,5 @@ def test_current_job_describes_the_attempt(app, clock, is_async):
 def test_current_job_raises_outside_a_handler_even_after_one_has_run(app):
     recorder(app)[0].enqueue()
     drain(app)
-    with pytest.raises(TransitError, match="only in a handler"):
+    with pytest.raises(TransitError, match="only in a task"):
         current_job()

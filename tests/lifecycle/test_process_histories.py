@@ -123,7 +123,7 @@ class History:
 @pytest.mark.parametrize("seed", range(5))
 def test_each_message_is_read_once_and_in_order_for_its_pair(app, seed):
     history = History(Queue(app), seed)
-    history.wander(120 if app.settings.scheme == "memory" else 600)
+    history.wander(120 if app.settings.in_memory else 600)
     history.drain()
     assert sum(history.sent.values()) > 10
     assert history.read == {pair: list(range(n)) for pair, n in history.sent.items() if n}

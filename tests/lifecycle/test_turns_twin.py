@@ -9,7 +9,7 @@ from transit_redis.core import turns
 from transit_redis.core.mail import Process
 from transit_redis.core.turns import Proposal, Refusal
 from transit_redis.store import scripts
-from transit_redis.store.client import Plain
+from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
 _PROBE = """

@@ -3,7 +3,7 @@
 from transit_redis import lifecycle
 from transit_redis.lifecycle import Available, Deferred, Held, NotCurrentHolder, Settled
 from transit_redis.store import scripts
-from transit_redis.store.client import Plain
+from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
 _PROBE = """

@@ -8,7 +8,7 @@ from transit_redis.core import records
 from transit_redis.core.ids import Location, local_id
 from transit_redis.core.records import Pact
 from transit_redis.store import exchange, keys, queues
-from transit_redis.store.client import Plain
+from transit_redis.store.commands import Plain
 from transit_redis.store.exchange import NOTHING, RECENT_JOBS, Demand, Order, Room, Verdict
 from transit_redis.store.flow import run
 from transit_redis.store.requests import Mutation

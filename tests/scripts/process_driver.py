@@ -7,7 +7,7 @@ from transit_redis.core import mail, records
 from transit_redis.core.ids import Location
 from transit_redis.core.mail import Birth, Input, Process
 from transit_redis.store import exchange, messages
-from transit_redis.store.client import Call
+from transit_redis.store.commands import Call
 from transit_redis.store.exchange import COMMIT, YIELD, Order, Verdict
 from transit_redis.store.flow import run
 

@@ -2,7 +2,7 @@
 
 from tests.scripts.driver import HOUR
 from tests.support.waiting import wait_for
-from transit_redis.store.client import Plain
+from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
 

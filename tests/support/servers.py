@@ -24,8 +24,11 @@ def server_program():
 class Server:
     """Nothing is saved unless `options` or a SAVE says so. `redis` is a plain client for it."""
 
-    def __init__(self, folder, *options, password=None):
+    def __init__(self, folder, *options, password=None, config=None):
         self.folder = folder
+        self.config = [] if config is None else [folder / "server.conf"]
+        for file in self.config:
+            file.write_text(config + "\n")
         self.options = [*map(str, options), *(["--requirepass", password] if password else [])]
         self.password = password
         # Another process can take a free port before the server has bound it.
@@ -48,13 +51,14 @@ class Server:
         return (self.folder / "server.log").read_text()
 
     def _launch(self):
-        command = [server_program(), "--bind", "127.0.0.1", "--port", str(self.port)]
+        command = [server_program(), *self.config, "--bind", "127.0.0.1", "--port", str(self.port)]
         command += ["--dir", str(self.folder), "--save", "", *self.options]
         with (self.folder / "server.log").open("wb") as log:
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, preexec_fn=die_with_parent
             )
-        wait_for(lambda: self.process.poll() is not None or "Ready to accept" in self.log)
+        signs = ("Ready to accept", "Sentinel ID is")
+        wait_for(lambda: self.process.poll() is not None or any(s in self.log for s in signs))
         return self.process.poll() is None
 
     def start(self):

@@ -73,4 +73,6 @@ def wait_for_notes(ref, notes):
 
 
 def warnings(worker):
-    return [line for line in worker.log.splitlines() if " WARNING " in line or " ERROR " in line]
+    """Apart from the one about the test server, which saves nothing."""
+    lines = (line for line in worker.log.splitlines() if "has no persistence" not in line)
+    return [line for line in lines if " WARNING " in line or " ERROR " in line]

@@ -70,6 +70,6 @@ def current_job() -> CurrentJob:
         return CurrentJob(running.get())
     except LookupError:
         raise TransitError(
-            "current_job() works only in a handler that a worker is running. "
+            "current_job() works only in a task that a worker is running, and not in a turn. "
             "In a test, enqueue the job and call transit_redis.testing.drain."
         ) from None

@@ -20,6 +20,7 @@ log = logging.getLogger("transit")
 
 _MESSAGE_CHARACTERS = 2000
 _TRACEBACK_CHARACTERS = 16_000
+_OWN_MODULES = ("transit_redis.api.executor", "transit_redis.api.processes.visit")
 _FINAL_WORDS = {"failed": "failed", "lost": "is lost", "blocked": "is blocked"}
 
 
@@ -79,7 +80,7 @@ def _end(run: "Run", verdict: Verdict, failure: Failure) -> None:
     if verdict.cause == "retry":
         log.debug("%s asked to run again in %g s", what, verdict.number / 1000)
     elif verdict.cause == "interrupted":
-        log.warning("%s was interrupted", what)
+        log.info("%s was interrupted", what)
     elif verdict.verb == "release_after":
         wait = verdict.number / 1000
         log.warning("%s will be retried in %.3g s. %s", what, wait, detail)
@@ -89,8 +90,9 @@ def _end(run: "Run", verdict: Verdict, failure: Failure) -> None:
 
 def _describe(error: BaseException) -> Failure:
     frames = error.__traceback__
-    # The first frame is the executor's own.
-    summary = traceback.TracebackException(type(error), error, frames and frames.tb_next)
+    while frames and frames.tb_frame.f_globals.get("__name__") in _OWN_MODULES:
+        frames = frames.tb_next
+    summary = traceback.TracebackException(type(error), error, frames)
     return Failure(
         type(error).__name__,
         _clip(str(summary), _MESSAGE_CHARACTERS),

@@ -90,7 +90,7 @@ class Pact(NamedTuple):
         if not text:
             return cls()
         line, _, report = text.partition(b"\n")
-        fields: list[Any] = line.decode().split("\t")
+        fields: list[Any] = line.decode(errors="replace").split("\t")
         for index in _NUMBER_FIELDS:
             fields[index] = int(fields[index])
         return cls._make([*fields, report])

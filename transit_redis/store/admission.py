@@ -1,8 +1,6 @@
 """Enqueue: payloads become the parts of a request, and their replies become receipts."""
 
 import hashlib
-import itertools
-import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -22,8 +20,6 @@ _JOBS_PER_CALL = 1000
 _BYTES_PER_CALL = 1024 * 1024
 # A request is stamped with what the client knows of the realm, which must be this recent.
 _FRESH_SECONDS = 1.0
-
-_turns = itertools.count(random.randrange(ids.MAX_PARTITIONS))
 
 
 class Kind(NamedTuple):
@@ -76,29 +72,30 @@ def guarded_chunks(
         yield chunk, {"key": guard and f"key:{guard}:{number}", "fingerprint": fingerprint}
 
 
-def next_partition(partitions: int) -> int:
-    """For what may go anywhere."""
-    return next(_turns) % partitions
-
-
 def _parts(
-    kind: Kind, payloads: Sequence[bytes], partitions: int, identify: Callable[[], Identity]
+    client: Client, kind: Kind, payloads: Sequence[bytes], identify: Callable[[], Identity]
 ) -> list[Mutation]:
     parts: list[Mutation] = []
     for chunk, args in guarded_chunks(payloads, kind.task, kind.idempotency_key, kind.queue):
         guard = args["key"].rpartition(":")[0]
-        partition = keys.partition_for(guard, partitions) if guard else next_partition(partitions)
+        partition = (
+            keys.partition_for(guard, client.known_partitions)
+            if guard
+            else requests.next_partition(client)
+        )
         location = Location(partition, kind.queue)
         parts.append(
             Mutation(identify(), "enqueue", location, {"header": kind.header, **args}, chunk)
         )
+        parts[-1].may_move = not guard and client.known_partitions > 1
     return parts
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
     while True:
-        partitions = client.known_partitions or (yield from client.partitions())
-        parts = _parts(kind, payloads, partitions, client.senders.take)
+        if not client.known_partitions:
+            yield from client.partitions()
+        parts = _parts(client, kind, payloads, client.senders.take)
         try:
             replies = yield from requests.send_new(client, parts)
         except Resized:
@@ -112,7 +109,8 @@ def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[
 
 
 def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request[Any]]:
-    parts = _parts(kind, [payload], (yield from client.partitions()), new_identity)
+    yield from client.partitions()
+    parts = _parts(client, kind, [payload], new_identity)
     return (yield from freeze(client, parts))
 
 

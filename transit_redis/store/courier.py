@@ -3,9 +3,10 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from transit_redis.core.errors import Unavailable
+from transit_redis.core.errors import Unavailable, Uncertain
 from transit_redis.core.ids import Location
-from transit_redis.store.client import Call, Client, Plain
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call, Plain, always
 from transit_redis.store.flow import Flow
 
 # Then what a full mailbox or an unreachable partition held back is tried again.
@@ -25,7 +26,7 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> F
     confirmations: list[Any] = []
     take = "all" if everything else "due"
     while True:
-        call = Call("errands", home, {"take": take}, confirmations)
+        call = Call("errands", home, {"take": take}, confirmations, _has_outputs)
         ((wait, agendas, channels),) = yield from client.execute(partition, [call])
         if not agendas and not channels:
             return Round(progressed, None if wait < 0 else wait / 1000)
@@ -36,6 +37,10 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> F
             yield from client.execute(partition, [fire])
         progressed = progressed or bool(fires) or any(confirmations[1::3])
         take = "due"
+
+
+def _has_outputs(reply: list[Any]) -> bool:
+    return bool(reply[2])
 
 
 def _carry(client: Client, origin: int, channels: list[list[bytes]]) -> Flow[list[Any]]:
@@ -56,9 +61,9 @@ def _carry(client: Client, origin: int, channels: list[list[bytes]]) -> Flow[lis
         done = [0] * len(outputs)
         if location.partition not in unreachable:
             try:
-                call = Call("deliver", location, {"origin": origin}, outputs)
+                call = Call("deliver", location, {"origin": origin}, outputs, always)
                 (done,) = yield from client.execute(location.partition, [call], patience=_PATIENCE)
-            except Unavailable:
+            except (Unavailable, Uncertain):
                 unreachable.add(location.partition)
         flags = iter(done)
         for name, *load in group:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from transit_redis.core.errors import Uncertain
 from transit_redis.core.ids import Location
 from transit_redis.core.records import Pact
 from transit_redis.store.client import Client
@@ -106,6 +107,8 @@ class Reply(NamedTuple):
     """How many index entries had lost their pacts."""
     reasons: dict[bytes, str]
     """Why each refused commit was."""
+    unconfirmed: Uncertain | None = None
+    """The replicas lack the claim, so no `at_most_once` job of it may start."""
 
 
 def recent_cap(client: Client) -> int:
@@ -168,11 +171,21 @@ def read(reply: list[Any]) -> Reply:
     )
 
 
+def _starts_what_cannot_be_repeated(reply: list[Any]) -> bool:
+    return any(_read_state(state).once for state, _, _ in reply[1])
+
+
 def send(client: Client, mutation: Mutation) -> Flow[Reply]:
     """After `Unavailable`, send the same mutation again: only it can learn what it claimed."""
-    (reply,) = yield from client.execute(mutation.location.partition, [mutation], unhurried=True)
+    partition, unconfirmed = mutation.location.partition, None
+    mutation.confirms, mutation.insists = _starts_what_cannot_be_repeated, False
+    try:
+        (reply,) = yield from client.execute(partition, [mutation], unhurried=True)
+    except Uncertain as error:
+        mutation.confirms, unconfirmed = None, error
+        (reply,) = yield from client.execute(partition, [mutation], unhurried=True)
     client.senders.give_back(mutation.identity)
-    return read(reply)
+    return read(reply)._replace(unconfirmed=unconfirmed) if unconfirmed else read(reply)
 
 
 def recall(client: Client, location: Location, claimant: Identity) -> Flow[list[Holding] | None]:

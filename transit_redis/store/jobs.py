@@ -1,10 +1,10 @@
 """Reading, awaiting, cancelling and retrying one job."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transit_redis.core.errors import HistoryLost, NotFound
 from transit_redis.core.ids import PactId
-from transit_redis.core.records import Header, Pact, read_history
+from transit_redis.core.records import Header, Pact, read_history, resolve
 from transit_redis.store import requests, waiting
 from transit_redis.store.admission import Receipt
 from transit_redis.store.client import Client
@@ -44,7 +44,9 @@ def inspect(
     yield from client.locate(job.location)
     since = receipt.moment if receipt else ""
     args = {"id": job.local, "detail": int(detail), "watcher": watcher, "since": since}
-    now, is_lost, *found = yield from client.call("inspect", job.location, args, patience=patience)
+    now, is_lost, *found = yield from client.call(
+        "inspect", job.location, args, patience=patience, confirms=_is_settled
+    )
     if is_lost:
         raise _lost(job)
     if not found:
@@ -55,10 +57,17 @@ def inspect(
     )
 
 
+def _is_settled(reply: list[Any]) -> bool:
+    return len(reply) > 2 and bool(reply[4].startswith(b"settled"))
+
+
 def _read_header(text: bytes) -> Header:
     """A job that failed because its header is damaged must still be able to say so."""
     try:
-        return Header.read(text)
+        header = Header.read(text)
+        for instant in (header.start, header.expires):
+            resolve(instant, 0)
+        return header
     except (ValueError, TypeError):
         return Header(text.partition(b"\t")[0].decode(errors="replace"), 0, "", "", {})
 

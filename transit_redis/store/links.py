@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ import redis.asyncio
 
 from transit_redis.core.errors import Invalid
 from transit_redis.store.settings import Settings
+from transit_redis.store.urls import Address, Target
 
 BROKEN = (redis.RedisError, OSError)
 """What an effect raises when the connection fails. An error reply is returned, not raised."""
+TIMEOUTS = (TimeoutError, redis.TimeoutError)
 
 pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 
@@ -25,10 +28,20 @@ _CLASSES: dict[str, tuple[Any, Any]] = {
 }
 
 
-def _factories(settings: Settings) -> list[Callable[..., Any]]:
-    options = settings.connection_options() | {"protocol": 2, "driver_info": None}
-    if settings.scheme != "memory":
-        return [functools.partial(cls, **options) for cls in _CLASSES[settings.scheme]]
+class Node(NamedTuple):
+    """A server. A unix socket or memory has no address."""
+
+    address: Address | None
+    is_sentinel: bool = False
+
+
+def _factories(target: Target, node: Node) -> list[Callable[..., Any]]:
+    options = target.sentinel_options if node.is_sentinel else target.options
+    options = options | {"protocol": 2, "driver_info": None}
+    if node.address:
+        options["host"], options["port"] = node.address
+    if target.transport != "memory":
+        return [functools.partial(cls, **options) for cls in _CLASSES[target.transport]]
     try:
         import fakeredis
         import lupa  # noqa: F401
@@ -44,11 +57,12 @@ def _factories(settings: Settings) -> list[Callable[..., Any]]:
 class Link:
     """One connection, on loan. It is never reconnected, so it speaks to one run of one server."""
 
-    __slots__ = ("clean", "connection", "give_back", "opened", "server")
+    __slots__ = ("clean", "connection", "give_back", "made_at", "opened", "server")
 
     def __init__(self, connection: Any, give_back: Callable[["Link"], None]) -> None:
         self.connection = connection
         self.give_back = give_back
+        self.made_at = time.monotonic()
         self.opened: set[int] = set()
         """The partitions that have been told which server this is."""
         self.server: Any = None
@@ -79,16 +93,21 @@ class _LoopLinks:
         self.permits.release()
 
 
-class Links:
+class Pool:
     """The connections of one OS process to one server."""
 
-    def __init__(self, settings: Settings, async_limit: int) -> None:
-        self._blocking, self._asyncio = _factories(settings)
+    def __init__(self, settings: Settings, node: Node, async_limit: int) -> None:
+        self._blocking, self._asyncio = _factories(settings.target, node)
+        self._trusted_from = 0.0
         self._timeout = settings.deadline
-        self._in_memory = settings.scheme == "memory"
+        self._in_memory = settings.in_memory
         self._async_limit = async_limit
         self._idle: list[Link] = []
         self._loops: dict[asyncio.AbstractEventLoop, _LoopLinks] = {}
+
+    def distrust(self) -> None:
+        """The connections that there are now will not be lent again."""
+        self._trusted_from = time.monotonic()
 
     def connect(self, timeout: float) -> Any:
         connection = self._blocking(socket_connect_timeout=timeout, socket_timeout=timeout)
@@ -102,7 +121,7 @@ class Links:
         with contextlib.suppress(IndexError):
             while link := self._idle.pop():
                 try:
-                    if not link.connection.can_read():
+                    if link.made_at >= self._trusted_from and not link.connection.can_read():
                         return link
                 except BROKEN:
                     pass
@@ -126,7 +145,7 @@ class Links:
             while links.idle:
                 link = links.idle.pop()
                 with contextlib.suppress(*BROKEN):
-                    if not await link.connection.can_read():
+                    if link.made_at >= self._trusted_from and not await link.connection.can_read():
                         return link
                 await link.connection.disconnect(nowait=True)
             connection = self._asyncio(socket_connect_timeout=None, socket_timeout=None)
@@ -165,15 +184,41 @@ class Links:
 _inherited: list[object] = []
 
 
+class Links:
+    """The connections of one OS process, by server."""
+
+    def __init__(self, settings: Settings, async_limit: int) -> None:
+        self._make_pool: Callable[[Node], Pool] = lambda node: Pool(settings, node, async_limit)
+        self._pools: dict[Node, Pool] = {}
+        if settings.in_memory:
+            self.pool(Node(None))
+
+    def pool(self, node: Node) -> Pool:
+        return self._pools.get(node) or self._pools.setdefault(node, self._make_pool(node))
+
+    def close(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.close()
+
+    async def aclose(self) -> None:
+        for pool in list(self._pools.values()):
+            await pool.aclose()
+
+    def abandon(self) -> None:
+        for pool in self._pools.values():
+            pool.abandon()
+
+
 class Borrow(NamedTuple):
     links: Links
+    node: Node
     timeout: float
 
     def perform(self) -> Link:
-        return self.links.borrow(self.timeout)
+        return self.links.pool(self.node).borrow(self.timeout)
 
     async def aperform(self) -> Link:
-        return await self.links.aborrow(self.timeout)
+        return await self.links.pool(self.node).aborrow(self.timeout)
 
 
 class RoundTrip(NamedTuple):

@@ -7,8 +7,11 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 
+from transit_redis.core.errors import TransitError
 from transit_redis.store import keys
+from transit_redis.store.flow import run
 from transit_redis.store.links import BROKEN, Links
+from transit_redis.store.topology import Topology
 
 _CONNECT_TIMEOUT = 2.0
 _TICK = 0.25
@@ -18,9 +21,10 @@ _LINGER = 30.0
 class Listener:
     """What it hears is only a hint: a waiter reads the job after each one, and now and then."""
 
-    def __init__(self, links: Links, realm: str) -> None:
+    def __init__(self, links: Links, topology: Topology, realm: str) -> None:
         self.name = secrets.token_hex(8)
         self._links = links
+        self._topology = topology
         self._realm = realm
         self._lock = threading.Lock()
         self._signals: dict[int, dict[bytes, set[Future[None]]]] = {}
@@ -69,17 +73,25 @@ class Listener:
 
     def _listen(self, partition: int) -> None:
         channel = keys.key(self._realm, partition, "meta") + b":" + self.name.encode()
-        connection = None
+        connection, subscribed_at = None, None
         while not self._retire_if_unused(partition):
             try:
+                node = self._topology.known(partition) or run(
+                    self._topology.find(partition, _CONNECT_TIMEOUT)
+                )
                 if connection is None:
-                    connection = self._links.connect(_CONNECT_TIMEOUT)
+                    connection = self._links.pool(node).connect(_CONNECT_TIMEOUT)
                     connection.send_command("SSUBSCRIBE", channel)
+                    subscribed_at = node
                 if connection.can_read(_TICK):
                     kind, _, subject = connection.read_response(push_request=True)
                     # Whatever was said before the subscription began has been missed.
                     self._fire(partition, subject if kind == b"smessage" else None)
-            except BROKEN:
+                    if kind == b"sunsubscribe":
+                        subscribed_at = None
+                if node != subscribed_at:
+                    raise ConnectionError("the partition has moved")
+            except (*BROKEN, TransitError):
                 if connection is not None:
                     connection.disconnect()
                 connection = None

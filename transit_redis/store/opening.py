@@ -11,9 +11,10 @@ import redis
 from transit_redis.core.errors import HistoryLost, Unavailable
 from transit_redis.core.ids import Location
 from transit_redis.store import refusals
+from transit_redis.store.durability import Durability
 from transit_redis.store.flow import Flow
 from transit_redis.store.links import Link, RoundTrip
-from transit_redis.store.server import identify
+from transit_redis.store.server import Server, identify
 
 if TYPE_CHECKING:
     from transit_redis.store.client import Client
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("transit")
 
 _PATIENCE_FOR_EACH = 1.0
+_CLUSTER_PARTITIONS = 16
+# Longer than any epoch, so a partition that is asked about it records a loss.
+_NO_SUCH_MOMENT = "0" * 17 + " 0"
+_ANY_SERVER = Server(False, False, "", 0)
 
 
 class Resized(HistoryLost):
@@ -38,6 +43,10 @@ class Opened(NamedTuple):
     """Whether all of the realm's partitions have existed. Only partition 0 knows."""
     lost_at: int | None
     """When a loss was noticed that nobody has acknowledged."""
+    durability: Durability
+    durability_text: bytes
+    can_ask: bool
+    """Whether this user may run INFO."""
 
 
 def open_realm(client: "Client") -> Flow[None]:
@@ -45,10 +54,10 @@ def open_realm(client: "Client") -> Flow[None]:
     yield from client.execute(0, [])
     first = client.opened[0]
     others = range(1, first.partitions)
-    if first.is_complete:
-        client.seen = dict.fromkeys(others, "existed") | client.seen
     if (yield from _open_each(client, others)) and others and not first.is_complete:
-        yield from client.call("open", Location(0, ""), _args(client, 0, b"", complete=True))
+        yield from client.call(
+            "open", Location(0, ""), _args(client, 0, _ANY_SERVER, complete=True)
+        )
     client.known_partitions = first.partitions
 
 
@@ -62,22 +71,30 @@ def _open_each(client: "Client", partitions: range) -> Flow[bool]:
     return answered == len(partitions)
 
 
-def _args(client: "Client", partition: int, run: bytes, *, complete: bool) -> dict[str, Any]:
-    first = client.opened.get(0)
+def _args(client: "Client", partition: int, server: Server, *, complete: bool) -> dict[str, Any]:
+    first, last = client.opened.get(0), client.opened.get(partition)
+    size = client.settings.partitions or (_CLUSTER_PARTITIONS if server.is_cluster else 1)
+    # One is enough, because a failover promotes the replica that has the most.
+    durability = last.durability if last else Durability(min(server.replicas, 1))
     return {
-        "server": run,
+        "server": server.run,
         "nonce": secrets.token_hex(8),
-        "partitions": first.partitions if first else client.settings.partitions,
+        "partitions": first.partitions if first else size,
+        "wanted": str(durability),
         "create": int(client.settings.create),
+        "known": last.installation if last else "some" if first and first.is_complete else "",
         "since": client.seen.get(partition, ""),
         "complete": int(complete),
+        "durability": "",
     }
 
 
 def open_partition(client: "Client", link: Link, partition: int, timeout: float) -> Flow[None]:
     server = link.server = link.server or (yield from identify(link, client.settings, timeout))
     client.shebang = not server.is_fake
-    args = _args(client, partition, server.run, complete=False)
+    if server.is_cluster:
+        client.topology.become_cluster()
+    args = _args(client, partition, server, complete=False)
     for _ in range(2):
         (reply,) = yield RoundTrip(
             link, [client.pack("open", Location(partition, ""), args)], timeout
@@ -87,7 +104,7 @@ def open_partition(client: "Client", link: Link, partition: int, timeout: float)
         yield from client.load(link, "open", timeout)
     if isinstance(reply, redis.ResponseError):
         raise reply
-    installation, partitions, clock, moment, is_lost, is_complete, lost_at = reply
+    installation, partitions, clock, moment, is_lost, is_complete, lost_at, wanted = reply
     client.opened[partition] = Opened(
         installation.decode(),
         clock,
@@ -95,8 +112,12 @@ def open_partition(client: "Client", link: Link, partition: int, timeout: float)
         partitions,
         bool(is_complete),
         lost_at and int(lost_at),
+        Durability.read(wanted),
+        wanted,
+        bool(server.run),
     )
-    client.seen[partition] = moment.decode()
+    # What the replicas have not confirmed may go in a failover, and is no loss.
+    client.seen[partition] = "" if Durability.read(wanted) else moment.decode()
     link.opened.add(partition)
     if is_lost:
         yield from _after_loss(client)
@@ -115,6 +136,9 @@ def _after_loss(client: "Client") -> Flow[None]:
     before, client.is_recovering = client.known_partitions, True
     try:
         yield from open_realm(client)
+        everywhere = range(client.known_partitions)
+        client.seen |= dict.fromkeys(everywhere, _NO_SUCH_MOMENT)
+        yield from _open_each(client, everywhere)
     finally:
         client.is_recovering = False
     if before not in (0, client.known_partitions):

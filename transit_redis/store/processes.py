@@ -8,8 +8,8 @@ from transit_redis.core.ids import Location, PactId, birth_moment
 from transit_redis.core.mail import Birth, Process
 from transit_redis.core.records import Pact
 from transit_redis.store import keys, refusals, requests
-from transit_redis.store.admission import next_partition
-from transit_redis.store.client import Call, Client, Plain
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call, Plain
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation
 
@@ -70,12 +70,14 @@ def spawn(client: Client, birth: Birth, state: bytes, *, exist_ok: bool) -> Flow
         partition = (yield from _home(client, name)).partition
         birth = birth._replace(name=f"{partition} {name}")
     else:
-        partition = next_partition((yield from client.partitions()))
+        yield from client.partitions()
+        partition = requests.next_partition(client)
     args = {"birth": bytes(birth), "name": name, "replaces": "", "cautious": int(exist_ok)}
     while True:
         part = Mutation(
             client.senders.take(), "spawn", Location(partition, birth.queue), args, [state]
         )
+        part.may_move = not name and client.known_partitions > 1
         found, named = read_spawn((yield from requests.send_new(client, [part]))[0])
         if found == "elsewhere" and (yield from _has_retired(client, named.pid, or_lost=True)):
             args = args | {"replaces": named.pid}
@@ -138,8 +140,15 @@ def examine(
 ) -> Flow[Examined]:
     yield from locate(client, pid)
     args = {"id": pid.local, "since": since, "want": want, "call": call, "watcher": watcher}
-    reply = yield from client.call("examine", pid.location, args, patience=patience)
+    reply = yield from client.call(
+        "examine", pid.location, args, patience=patience, confirms=_shows_a_result
+    )
     return _read_examined(reply)
+
+
+def _shows_a_result(reply: list[Any]) -> bool:
+    """A state, or the reply to a call."""
+    return isinstance(reply[-1], bytes)
 
 
 def examine_many(client: Client, pids: Sequence[PactId]) -> Flow[list[Examined]]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from transit_redis.core.ids import PROCESS_PREFIX, Location
 from transit_redis.store import exchange
-from transit_redis.store.client import Call, Client, Plain
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call, Plain
 from transit_redis.store.exchange import Outlook
 from transit_redis.store.flow import Flow
 
@@ -25,16 +26,25 @@ def survey(
     client: Client, partition: int, known: Routes, queues: Sequence[str] = ()
 ) -> Flow[tuple[Routes, list[Outlook]]]:
     """The partition's routes and the outlook of each of `queues`, in one round trip."""
-    calls = [Call("routes", Location(partition, ""), {"known": known.version})]
+    calls = [routes_call(partition, known)]
     calls += [Call("peek", Location(partition, queue), {}) for queue in queues]
     news, *outlooks = yield from client.execute(partition, calls)
+    routes = yield from read_routes(client, partition, known, news)
+    return routes, list(map(exchange.read_outlook, outlooks))
+
+
+def routes_call(partition: int, known: Routes) -> Call:
+    return Call("routes", Location(partition, ""), {"known": known.version})
+
+
+def read_routes(client: Client, partition: int, known: Routes, news: Any) -> Flow[Routes]:
     if news is not None:
         installation, routes = news
         if installation.decode() != client.opened[partition].installation:
             yield from client.execute(partition, [])  # Another client has made the realm anew.
         pairs = [route.decode(errors="replace").partition("\t")[::2] for route in routes]
         known = Routes(f"{installation.decode()} {len(routes)}", pairs)
-    return known, list(map(exchange.read_outlook, outlooks))
+    return known
 
 
 def locations(client: Client) -> Flow[list[Location]]:
@@ -60,12 +70,17 @@ def await_wake(
     return names[reply[0]] if reply else None
 
 
-def sweep(client: Client, partition: int, queues: Sequence[str]) -> Flow[list[str]]:
+def sweep(
+    client: Client, partition: int, queues: Sequence[str], *, shed: bool = False
+) -> Flow[list[str]]:
     """One bounded step for each queue. Returns those in which more may have expired."""
-    args = {"cap": exchange.recent_cap(client)}
-    calls = [Call("sweep", Location(partition, queue), args) for queue in queues]
-    replies = yield from client.execute(partition, calls)
+    replies = yield from client.execute(partition, sweep_calls(client, partition, queues, shed))
     return [queue for queue, more in zip(queues, replies, strict=True) if more]
+
+
+def sweep_calls(client: Client, partition: int, queues: Sequence[str], shed: bool) -> list[Call]:
+    args = {"cap": exchange.recent_cap(client), "shed": int(shed)}
+    return [Call("sweep", Location(partition, queue), args) for queue in queues]
 
 
 def unfinished(client: Client, location: Location) -> Flow[list[tuple[bytes, bytes]]]:

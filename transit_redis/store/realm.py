@@ -1,8 +1,11 @@
 """The realm as a whole."""
 
+from transit_redis.core.errors import Invalid, TransitError, Unavailable
 from transit_redis.core.ids import Location
 from transit_redis.store import queues
 from transit_redis.store.client import Client
+from transit_redis.store.commands import Plain
+from transit_redis.store.durability import Durability
 from transit_redis.store.flow import Flow
 
 
@@ -14,3 +17,38 @@ def initialise(client: Client) -> Flow[int | None]:
         if lost_at := (yield from client.call("acknowledge", location, {})):
             noticed.append(int(lost_at))
     return min(noticed, default=None)
+
+
+def require(client: Client, replicas: int | None, fsync: bool | None) -> Flow[None]:
+    """Changes who must confirm a write. It refuses what the servers cannot do now."""
+    wishes = {}
+    for partition in range((yield from client.partitions())):
+        yield from client.execute(partition, [])
+        now = client.opened[partition].durability
+        wanted = wishes[partition] = Durability(
+            now.replicas if replicas is None else replicas, now.fsync if fsync is None else fsync
+        )
+        if wanted.fsync > now.fsync or wanted.replicas > now.replicas:
+            yield from _check_possible(client, partition, wanted)
+    for partition, wanted in wishes.items():
+        yield from client.call("configure", Location(partition, ""), {"wanted": str(wanted)})
+        yield from client.execute(partition, [])
+
+
+def _check_possible(client: Client, partition: int, wanted: Durability) -> Flow[None]:
+    question = Plain(*wanted.command(wanted.patience))
+    try:
+        (reply,) = yield from client.execute(
+            partition, [question], blocks_for=wanted.patience / 1000
+        )
+    except Unavailable:
+        raise
+    except TransitError as error:
+        need = " It needs Redis 7.2 or Valkey, with appendonly set to yes." * wanted.fsync
+        raise Invalid(f"Writes cannot be confirmed in that way. {error}{need}") from None
+    if (has := reply[1] if wanted.fsync else reply) < wanted.replicas:
+        kind = "replicas with an append-only file" if wanted.fsync else "replicas"
+        raise Invalid(
+            f"The server of partition {partition} has {has} {kind}, so no write could be "
+            f"confirmed by {wanted.replicas}. Nothing was changed."
+        )

@@ -4,10 +4,17 @@ import redis
 from redis import exceptions
 
 from transit_redis.core import errors
+from transit_redis.store.durability import Unconfirmed
 from transit_redis.store.settings import Settings
 
 _PASSING = ("BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "UNBLOCKED")
-_PASSING_CLASSES = (exceptions.ReadOnlyError, exceptions.TryAgainError, exceptions.ClusterDownError)
+# A slot that is migrating answers ASK or TRYAGAIN until it has moved, and then MOVED.
+_PASSING_CLASSES = (
+    exceptions.ReadOnlyError,
+    exceptions.TryAgainError,
+    exceptions.ClusterDownError,
+    exceptions.AskError,
+)
 
 
 def reason(reply: object) -> str | None:
@@ -32,7 +39,24 @@ def is_permanent(error: Exception) -> bool:
     """Whether a failure to connect would only happen again."""
     if isinstance(error, redis.ResponseError):
         return not is_passing(error)
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return True
     return isinstance(error, exceptions.AuthenticationError | exceptions.InvalidResponse)
+
+
+def unavailable(error: Exception, settings: Settings) -> errors.TransitError:
+    if isinstance(error, Unconfirmed):
+        return errors.Uncertain(
+            f"Redis at {settings.address} could not confirm a write: {error}. Bring the replicas "
+            "back, or lower the setting with `transit realm init --replicas N --no-fsync`."
+        )
+    cause = str(error).rstrip(".") or "no answer in time"
+    if isinstance(error, exceptions.AskError | exceptions.TryAgainError):
+        cause = "a slot is moving to another node"
+    return errors.Unavailable(
+        f"Redis at {settings.address} is not available ({cause}). "
+        "Check that it is running, and that the URL is right."
+    )
 
 
 def about_process(why: str, subject: str) -> errors.TransitError:
@@ -99,7 +123,7 @@ def translate(error: Exception, settings: Settings) -> errors.TransitError:
     if why := reason(error):
         return _own_refusal(why, str(error).removeprefix("ERR ").split(" ", 2)[-1], settings)
     if isinstance(error, exceptions.AuthenticationError):
-        problem = "refused the password" if "password" in settings.connection_options() else None
+        problem = "refused the password" if "password" in settings.target.options else None
         return errors.Denied(
             f"{server} {problem or 'requires a password'}. Check the user name and password in "
             "the URL: redis://user:password@host:port/db."
@@ -109,6 +133,11 @@ def translate(error: Exception, settings: Settings) -> errors.TransitError:
     if isinstance(error, exceptions.OutOfMemoryError):
         return errors.Full(
             f"{server} is out of memory. Let the workers drain it, or raise its maxmemory."
+        )
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return errors.Denied(
+            f"The certificate of {server} is not trusted ({str(error).rstrip('.')}). "
+            "Name its authority's in the URL, as ?ssl_ca_certs=FILE."
         )
     if isinstance(error, exceptions.InvalidResponse):
         return errors.Unavailable(

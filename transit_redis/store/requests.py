@@ -1,6 +1,9 @@
 """Frozen requests: mutations with an identity and exact bytes, which are safe to send again."""
 
 import hashlib
+import itertools
+import random
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -16,10 +19,13 @@ from transit_redis.core.errors import (
     PastHorizon,
     Retired,
     TransitError,
+    Unavailable,
     Uncertain,
 )
 from transit_redis.core.ids import Location, PactId
-from transit_redis.store.client import Call, Client
+from transit_redis.store.attempt import may_move
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call, always
 from transit_redis.store.flow import Flow
 from transit_redis.store.senders import Identity
 
@@ -31,6 +37,9 @@ _SCRIPTS = frozenset({"enqueue", "cancel", "retry", "exchange", "spawn", "send",
 _WINDOW_ITEMS = 1000
 # A batch's full chunk has a round trip to itself, so that none passes one that was refused.
 _WINDOW_BYTES = 1024 * 1024
+_AVOID_SECONDS = 5.0
+
+_turns = itertools.count(random.randrange(ids.MAX_PARTITIONS))
 
 
 class Mutation(Call):
@@ -40,8 +49,6 @@ class Mutation(Call):
     carried out, here or from a copy of its bytes, a stale stamp is simply replaced.
     """
 
-    __slots__ = ("exposed", "identity", "stamp")
-
     def __init__(
         self,
         identity: Identity,
@@ -50,7 +57,7 @@ class Mutation(Call):
         args: Mapping[str, Any],
         rest: Sequence[bytes] = (),
     ) -> None:
-        super().__init__(script, location, args, rest)
+        super().__init__(script, location, args, rest, always)
         self.identity = identity
         self.stamp: tuple[str, int] | None = None
         self.exposed = False
@@ -142,6 +149,7 @@ def _read_part(identity: Any, script: str, location: Any, args: Any, rest: Any, 
 def freeze(client: Client, parts: Sequence[Mutation]) -> Request[Any]:
     for part in parts:
         part.stamped(client)
+        part.may_move = False
     return Request(client.settings.realm, parts)
 
 
@@ -178,15 +186,42 @@ def _windows(parts: Sequence[Mutation]) -> Iterator[list[Mutation]]:
         yield window
 
 
-def send(
-    client: Client, parts: Sequence[Mutation], *, patience: float | None = None
-) -> Flow[list[Any]]:
+def _send_window(client: Client, window: Sequence[Mutation]) -> Flow[list[Any]]:
+    """What may go anywhere goes to another partition if its own is away, and it cannot have run."""
+    deadline = time.monotonic() + client.settings.deadline
+    while True:
+        try:
+            left = deadline - time.monotonic()
+            return (yield from client.execute(window[0].location.partition, window, patience=left))
+        except (Unavailable, Uncertain):
+            if not all(map(may_move, window)):
+                raise
+        other = next_partition(client)
+        is_last_resort = (
+            len(client.failing) >= client.known_partitions or time.monotonic() > deadline
+        )
+        for part in window:
+            part.location, part.stamp = part.location._replace(partition=other), None
+            part.may_move = not is_last_resort
+
+
+def next_partition(client: Client) -> int:
+    """For what may go anywhere: each in turn, apart from those that have just failed."""
+    partition = next(_turns) % client.known_partitions
+    if client.failing:
+        since = time.monotonic() - _AVOID_SECONDS
+        avoided = {number for number, failing in list(client.failing.items()) if failing.at > since}
+        if others := [number for number in range(client.known_partitions) if number not in avoided]:
+            return random.choice(others)
+    return partition
+
+
+def send(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
     """Returns each part's reply. Raises `Uncertain` if any part may have been carried out."""
     replies: dict[Mutation, Any] = {}
     try:
         for window in [parts] if len(parts) == 1 else _windows(parts):
-            partition = window[0].location.partition
-            answers = yield from client.execute(partition, window, patience=patience)
+            answers = yield from _send_window(client, window)
             replies.update(zip(window, answers, strict=True))
     except (Conflict, HistoryLost, NotFound, PastHorizon, Retired):
         raise
@@ -215,7 +250,7 @@ def reconcile(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
     replies = []
     for part in parts:
         part.exposed = True
-        question = _Question("reconcile", part.location, part.guard_args(client))
+        question = _Question("reconcile", part.location, part.guard_args(client), (), bool)
         replies += yield from client.execute(part.location.partition, [question])
     return replies
 

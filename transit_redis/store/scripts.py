@@ -2,8 +2,8 @@
 
 A script's keys and arguments are declared by using them: each `keys.name` and `args.name` in the
 linked source becomes a key or an argument of the call, so no key can go undeclared. `args.rest` is
-the index in ARGV of whatever follows the named arguments. `args.now`, `args.partition` and
-`args.queue` come from the client.
+the index in ARGV of whatever follows the named arguments. The client supplies `now`, `partition`,
+`queue`, `durability` and `silence`.
 """
 
 import functools

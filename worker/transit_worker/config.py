@@ -17,6 +17,9 @@ class Config:
     lease: float = 10.0
     grace: float = 25.0
     burst: bool = False
+    max_jobs: int | None = None
+    max_memory: int | None = None
+    """Megabytes."""
     log_level: str = "info"
     isolated: bool = False
     """The runner takes only jobs that are suspected of crashing runners, one at a time."""

@@ -116,12 +116,12 @@ def _loopback_address(host: str) -> str | None:
 
 def server_for(settings: Settings, folder: Path) -> LocalServer | None:
     """A server for a plain loopback URL at which nothing answers. Otherwise None."""
-    options = settings.connection_options()
-    if settings.scheme != "redis" or not (address := _loopback_address(options["host"])):
+    target = settings.target
+    if (target.transport, target.mode) != ("redis", ""):
         return None
-    port = options.get("port", 6379)
-    if _answers(options["host"], port):
+    ((host, port),) = target.hosts
+    if not (address := _loopback_address(host)) or _answers(host, port):
         return None
-    server = LocalServer(address, port, folder / str(port), options.get("password"))
+    server = LocalServer(address, port, folder / str(port), target.options.get("password"))
     (log.info if server.program else log.warning)("Starting %s.", server.description)
     return server

@@ -20,9 +20,10 @@ _PAUSE_AFTER_REFUSAL = 1.0
 
 
 class Uplink:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, lease: float) -> None:
         # Its own connections: a blocking wait for each partition must not starve the handlers'.
         self.client = Client(settings, async_limit=4 * MAX_PARTITIONS)
+        self.client.silence_millis = int(lease * 1000 / 2)
         self.trouble = Trouble()
         self.resized = asyncio.Event()
         """Set when the realm has been made anew with another number of partitions."""

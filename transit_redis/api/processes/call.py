@@ -8,7 +8,7 @@ from transit_redis.core import units
 from transit_redis.core.errors import NotFound
 from transit_redis.core.ids import PactId
 from transit_redis.core.units import Duration
-from transit_redis.store import processes, waiting
+from transit_redis.store import processes, refusals, waiting
 from transit_redis.store.flow import Flow, arun, run
 
 if TYPE_CHECKING:
@@ -19,9 +19,12 @@ R_co = TypeVar("R_co", covariant=True)
 _UNANSWERED = 1
 
 
-def call_id(local: str, pid: PactId, method: str) -> str:
-    """It names the method, so that the reply can be decoded by its annotation."""
-    return f"{local}-{method}-{pid}"
+def call_id(local: str, position: int, pid: PactId, method: str) -> str:
+    """It names the method, so that the reply can be decoded by its annotation.
+
+    Its position, 0 if it was delayed, tells when the input has gone by without an answer.
+    """
+    return f"{local}-{position}-{method}-{pid}"
 
 
 class Call(Generic[R_co]):
@@ -29,7 +32,8 @@ class Call(Generic[R_co]):
 
     def __init__(self, app: "App", identifier: str, since: str = "", kind: str = "") -> None:
         try:
-            self._local, self._method, pid = identifier.split("-", 2)
+            self._local, position, self._method, pid = identifier.split("-", 3)
+            self._position = int(position)
             self._pid = PactId.parse(pid)
         except (ValueError, AttributeError, NotFound):
             raise NotFound(f"{identifier!r:.80} is not a call's id. Pass all of call.id.") from None
@@ -73,7 +77,7 @@ class Call(Generic[R_co]):
                 patience=patience,
             )
             is_pending = examined.wanted == _UNANSWERED and examined.process is not None
-            return not is_pending or examined.is_damaged, examined
+            return not is_pending or self._is_lost(examined), examined
 
         examined = yield from waiting.until(
             client, pid.location.partition, self._local, look, seconds
@@ -83,7 +87,9 @@ class Call(Generic[R_co]):
             decode = self._decoder(process.kind if process else self._kind)
             result: R_co = Outcome[R_co](self.id, examined.wanted, decode).result()
             return result
-        if examined.is_damaged or (examined.wanted and not process):
+        if self._is_lost(examined):
+            raise refusals.about_process("lost", self.pid)
+        if examined.wanted and not process:
             raise processes.why_unreadable(examined, pid)
         if not examined.wanted:
             raise NotFound(f"There is no call {self.id}. A reply is kept for an hour.")
@@ -91,6 +97,11 @@ class Call(Generic[R_co]):
         raise TimeoutError(
             f"Call {self.id} has no reply after {seconds:g} s, and has not been cancelled.{blocked}"
         )
+
+    def _is_lost(self, examined: processes.Examined) -> bool:
+        process = examined.process
+        is_past = process is not None and 0 < self._position <= process.consumed + process.cancelled
+        return examined.is_damaged or (is_past and examined.wanted == _UNANSWERED)
 
     def _decoder(self, kind_name: str) -> Callable[[bytes], Any]:
         kind = self._app.kinds.get(kind_name)

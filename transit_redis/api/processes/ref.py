@@ -354,13 +354,11 @@ class Ref(codec.Reference, Generic[S]):
 
 
 def handles(app: "App", part: Mutation, reply: bytes) -> list[Any]:
-    """A `Call` or a `Receipt` for each message of a send."""
+    """A `Call`, or a `Receipt` for each message of a send."""
     admitted, pid = messages.read_reply(reply), PactId(part.args["id"], part.location)
-    indexes = range(len(part.rest))
     if part.args["reply"]:
         method = part.args["letter"].partition("\t")[0]
-        locals_ = (ids.local_id(admitted.identity, index) for index in indexes)
-        since, kind = admitted.since, part.args["kind"]
-        return [Call(app, call_id(local, pid, method), since, kind) for local in locals_]
+        identifier = call_id(ids.local_id(admitted.identity, 0), admitted.position, pid, method)
+        return [Call(app, identifier, admitted.since, part.args["kind"])]
     text, first = str(pid), admitted.position
-    return [Receipt(text, first + index if first else None) for index in indexes]
+    return [Receipt(text, first + index if first else None) for index in range(len(part.rest))]

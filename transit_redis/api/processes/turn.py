@@ -219,7 +219,7 @@ class Turn:
         kind = app.kind_of_state(state)
         birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
         epoch, admission, partitions = self.scene.setting.split()
-        local = f"{epoch[:8]}{int(admission):x}x{self._identity()}"
+        local = f"{epoch[:8]}{int(admission) + 1:x}x{self._identity()}"
         pid = str(PactId(local, Location(self.scene.pid.location.partition, kind.queue)))
         outputs = []
         if name is not None:

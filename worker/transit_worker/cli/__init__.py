@@ -2,7 +2,7 @@
 
 import click
 
-from transit_worker.cli import dev, enqueue, processes, realm, status, worker
+from transit_worker.cli import dev, doctor, enqueue, health, processes, realm, status, worker
 from transit_worker.cli.common import Commands
 
 
@@ -16,5 +16,7 @@ main.add_command(worker.worker)
 main.add_command(dev.dev)
 main.add_command(enqueue.enqueue)
 main.add_command(status.status)
+main.add_command(doctor.doctor)
+main.add_command(health.health)
 main.add_command(processes.processes)
 main.add_command(realm.realm)

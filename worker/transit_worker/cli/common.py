@@ -10,7 +10,8 @@ import click
 from click.core import ParameterSource
 
 from transit_redis import App, Invalid, TransitError
-from transit_redis.store.settings import DEFAULT_REALM, DEFAULT_URL
+from transit_redis.store.settings import DEFAULT_REALM
+from transit_redis.store.urls import DEFAULT_URL
 from transit_worker.logs import as_text
 
 _SETTINGS = {
@@ -53,7 +54,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
 def app_for(settings: dict[str, str]) -> App:
     app = App(settings.get("url"), settings.get("realm"), settings.get("token"))
-    if app.settings.scheme == "memory":
+    if app.settings.in_memory:
         raise Invalid("memory:// lives inside one process, so no command can reach it.")
     return app
 

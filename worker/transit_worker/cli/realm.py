@@ -17,9 +17,19 @@ def realm() -> None:
 
 @realm.command()
 @click.option("--partitions", type=click.IntRange(1, MAX_PARTITIONS), help="For a new realm.")
+@click.option(
+    "--replicas",
+    type=click.IntRange(0, 64),
+    help="How many must confirm a write.  [default for a new realm: 1 if there is one]",
+)
+@click.option(
+    "--fsync/--no-fsync", default=None, help="Whether they and the primary must fsync it."
+)
 @with_settings
-def init(partitions: int | None, settings: dict[str, str]) -> None:
-    """Create the realm, or acknowledge that it has lost data. It deletes nothing."""
+def init(
+    partitions: int | None, replicas: int | None, fsync: bool | None, settings: dict[str, str]
+) -> None:
+    """Create the realm, set its durability, or acknowledge a loss. It deletes nothing."""
     app = app_for(settings)
     app.configure(partitions=partitions, create=True)
     size = run(app.client.partitions())
@@ -27,7 +37,10 @@ def init(partitions: int | None, settings: dict[str, str]) -> None:
         raise click.ClickException(
             f"The realm has {count(size, 'partition')} already, and that cannot be changed."
         )
-    if lost_at := run(store.initialise(app.client)):
+    if replicas is not None or fsync is not None:
+        # Lowering the setting in an emergency is not an acceptance of any loss.
+        run(store.require(app.client, replicas, fsync))
+    elif lost_at := run(store.initialise(app.client)):
         click.echo(
             f"Acknowledged the loss noticed at {to_datetime(lost_at):%Y-%m-%d %H:%M:%S} UTC."
         )
@@ -35,3 +48,10 @@ def init(partitions: int | None, settings: dict[str, str]) -> None:
         f"The realm {app.settings.realm!r} at {app.settings.address} is ready, "
         f"with {count(size, 'partition')}."
     )
+    for wanted in sorted(
+        {opened.durability for opened in app.client.opened.values()} - {(0, False)}
+    ):
+        click.echo(
+            f"A write is confirmed by {count(wanted.replicas, 'replica')}"
+            f"{', and is on disk' * wanted.fsync}."
+        )

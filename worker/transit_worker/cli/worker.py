@@ -75,6 +75,13 @@ def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F]
 @_seconds("--lease", Config.lease, 0.5, "Seconds after this worker's death that its jobs move.")
 @_seconds("--grace", Config.grace, 0, "Seconds that running jobs get after SIGTERM.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is due.")
+@click.option("--max-jobs", type=click.IntRange(1), help="Replace a runner after so many jobs.")
+@click.option(
+    "--max-memory",
+    type=click.IntRange(1),
+    metavar="MB",
+    help="Replace a runner, between jobs, once it uses more than this.",
+)
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),

@@ -33,7 +33,7 @@ def _load(config: Config) -> App:
         raise Invalid(
             f"{config.app} has no tasks or processes. Its module must import those that have."
         )
-    if app.settings.scheme == "memory":
+    if app.settings.in_memory:
         raise Invalid(
             "A worker cannot share memory:// with other processes. Give it a Redis URL, "
             "or run `transit dev`, which starts a server."

@@ -13,11 +13,12 @@ from transit_redis.store.requests import Mutation
 from transit_worker.channel import Channel
 from transit_worker.config import Config
 from transit_worker.ledger import REPLY_WITHIN, Page
-from transit_worker.logs import log
+from transit_worker.logs import Trouble, log
 from transit_worker.runner.feed import Feed
 from transit_worker.runner.lanes import HeldRun
 from transit_worker.runner.pacing import Pacer
 from transit_worker.runner.stock import Stock, order_for, take_for_one_call
+from transit_worker.runner.wear import Wear
 from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
@@ -31,7 +32,7 @@ class Dispatcher:
     def __init__(
         self, app: App, config: Config, pages: list[Page], channel: Channel, tasks: Tasks
     ) -> None:
-        self.uplink = Uplink(app.settings)
+        self.uplink = Uplink(app.settings, config.lease)
         self.feeds: dict[Location, Feed] = {}
         self.pacer = Pacer(app, (config.threads, config.async_slots), not config.isolated)
         self.stock = Stock(app, self.pacer, pages, self.nudge)
@@ -49,6 +50,10 @@ class Dispatcher:
         self._name = worker_name()
         self._claims: dict[Page, float] = {}
         """The claims in flight, with when each was sent."""
+        self.retiring: asyncio.Future[str] = self._loop.create_future()
+        """Completes with the reason, once this runner is to be replaced."""
+        self._wear = Wear(config)
+        self._unconfirmed = Trouble()
         self._nudged = False
         self._timer: asyncio.TimerHandle | None = None
 
@@ -60,6 +65,11 @@ class Dispatcher:
     def stop(self) -> None:
         self.stopping = True
         self.nudge()
+
+    def retire(self, reason: str) -> None:
+        if not self.stopping:
+            self.stop()
+            self.retiring.set_result(reason)
 
     def hint(self, feed: Feed) -> None:
         """There may be something to claim."""
@@ -102,6 +112,8 @@ class Dispatcher:
             if run.batch is not batch:
                 batch, finished = run.batch, self.feeds[run.batch.location].finished
             finished.append(run)
+        if reason := self._wear.reason_to_retire(stock.ran):
+            self.retire(reason)
         self._claim(now)
         for feed in self.feeds.values():
             passes_token = feed.has_token and (not self.has_room or self.stopping)
@@ -143,11 +155,17 @@ class Dispatcher:
         if self.stopping or any(now - sent < REPLY_WITHIN for sent in self._claims.values()):
             return
         rooms = self.pacer.rooms(now)
-        limit = min(sum(room.free + room.ahead for room in rooms), MAX_BATCH)
+        taken = self.stock.ran + sum(pace.held for pace in self.pacer.paces.values())
+        wanted = sum(room.free + room.ahead for room in rooms)
+        limit = min(wanted, MAX_BATCH, self._wear.allowance(taken))
         if self._config.isolated:
             limit = int(not self.stock and not self._claims)
         self.has_room = limit > 0 and bool(self.stock.free_pages) and now < self.claim_until
-        feed = next((f for f in self.feeds.values() if self._may_claim_from(f, now)), None)
+        # A partition that is away must not take up a page for each of its queues.
+        feeds = self.feeds.values()
+        away = {f.location.partition for f in feeds if 0 < f.in_flight < now - REPLY_WITHIN}
+        present = (f for f in feeds if f.location.partition not in away)
+        feed = next((f for f in present if self._may_claim_from(f, now)), None)
         if not feed or not self.has_room:
             return
         self.feeds[feed.location] = self.feeds.pop(feed.location)  # The others go first next time.
@@ -165,7 +183,7 @@ class Dispatcher:
             self._claims[page] = monotonic()
         # After passing a token on, it must not wait for tokens, or it would get the same one back.
         hints = feed.hints - (feed.has_token and not page)
-        feed.in_flight, feed.has_token = True, False
+        feed.in_flight, feed.has_token = monotonic(), False
         self._tasks.start(self._exchange(feed, mutation, groups, page, hints, self.stock.progress))
 
     async def _exchange(
@@ -178,7 +196,7 @@ class Dispatcher:
         progress: int,
     ) -> None:
         reply = await self.uplink.exchange(mutation)
-        feed.in_flight = False
+        feed.in_flight = 0.0
         claimed = []
         if page:
             self.pacer.note_round_trip(monotonic() - self._claims.pop(page))
@@ -188,6 +206,9 @@ class Dispatcher:
         else:
             self._close(feed, groups, set(reply.refused))
             self._learn(feed, reply)
+            if reply.unconfirmed:
+                self._unconfirmed.report(reply.unconfirmed)
+                claimed = self.stock.hand_back_unrepeatable(claimed)
             if page:
                 feed.blocked_at = (progress, monotonic()) if reply.blocked else None
             feed.has_work = self.read_outlook(feed, reply.outlook) or feed.hints != hints

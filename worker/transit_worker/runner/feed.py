@@ -21,5 +21,6 @@ class Feed:
     """The parked or suspect lines that this runner can serve."""
     blocked_at: tuple[int, float] | None = None
     """The runner's progress, and the time, when there was no room for the job at the front."""
-    in_flight: bool = False
+    in_flight: float = 0.0
+    """When its exchange was sent, or 0 if it has none."""
     alarm: asyncio.TimerHandle | None = None

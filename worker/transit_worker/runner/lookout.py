@@ -12,7 +12,7 @@ from transit_worker.runner.dispatcher import Dispatcher
 from transit_worker.runner.feed import Feed
 from transit_worker.tasks import wait
 
-_IDLE_POLL = 2.5
+_IDLE_POLL = 4.0
 """As POLL_INTERVAL in `lua/scripts/exchange.lua`."""
 _BUSY_POLL = 0.1
 

@@ -32,6 +32,7 @@ class Service:
         settings = dataclasses.asdict(self._app.settings)
         self._channel.send("ready", settings, served, first_queues(self._app, self._config))
         self._tasks.start(self._obey())
+        self._tasks.start(self._stop_when_retiring())
         await self._tasks.until(self._done)
         self.dispatcher.stock.narrator.sum_up()
         await self._channel.close()
@@ -52,6 +53,8 @@ class Service:
                 case ["claim_until", until]:
                     self.dispatcher.claim_until = until
                     self.dispatcher.nudge()
+                case ["ping"]:
+                    self._channel.send("pong")
                 case ["stop"]:
                     self.stop()
                 case ["interrupt", jobs]:
@@ -75,6 +78,10 @@ class Service:
 
     async def _make_way_if_resized(self) -> None:
         await self.dispatcher.uplink.resized.wait()
+        self.dispatcher.retire("the realm has another number of partitions")
+
+    async def _stop_when_retiring(self) -> None:
+        self._channel.send("retiring", await self.dispatcher.retiring)
         self.stop()
 
     async def _until_nothing_is_due(self, lookouts: list[Lookout]) -> None:

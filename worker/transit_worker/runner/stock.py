@@ -27,6 +27,8 @@ class Stock:
         self.free_pages = pages[::-1]
         self.progress = 0
         """How many runs have left the lanes."""
+        self.ran = 0
+        """How many of those had started."""
         self.narrator = Narrator()
         self._app = app
         self._pacer = pacer
@@ -77,6 +79,12 @@ class Stock:
         self._unclosed[page] = len(runs)
         return by_lane
 
+    def hand_back_unrepeatable(self, by_lane: list[list[HeldRun]]) -> list[list[HeldRun]]:
+        """Returns the rest."""
+        for run in (run for runs in by_lane for run in runs if run.batch.pact.once):
+            self.sync_lane.hand_back(run)
+        return [[run for run in runs if not run.batch.pact.once] for runs in by_lane]
+
     def release_to_lanes(self, by_lane: list[list[HeldRun]]) -> None:
         for lane, runs in zip(self._lanes, by_lane, strict=False):
             lane.give(runs)
@@ -99,6 +107,7 @@ class Stock:
             pace = run.pace
             pace.held -= 1
             if run.verdict is not HAND_BACK:
+                self.ran += 1
                 pace.ran += 1
                 pace.spent += run.duration
             yield run

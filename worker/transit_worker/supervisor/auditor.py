@@ -45,6 +45,9 @@ class Auditor:
         self._audits: dict[Page, _Audit] = {}
         self.overdue: set[Held] = set()
         """Jobs that have outrun their timeouts for so long that the runner must be killed."""
+        self.running = 0
+        self.dismissed: set[Held] = set()
+        """Those that are running but are no longer ours, and have been interrupted."""
 
     def _audit_of(self, page: Page) -> _Audit | None:
         serial, stage = page.serial, page.stage
@@ -64,6 +67,7 @@ class Auditor:
     def look(self) -> None:
         """Call it every few hundredths of a second while the runner lives."""
         now = monotonic()
+        self.running, self.dismissed = 0, set()
         for page in self._pages:
             if page.stage == ledger.FREE or not (audit := self._audit_if_overdue(page, now)):
                 continue
@@ -98,6 +102,9 @@ class Auditor:
         for index in sorted(audit.open_indexes):
             job, mark = Held(*audit.manifest.jobs[index]), marks[index]
             if mark in _BUSY:
+                self.running += 1
+                if index in audit.lost_indexes:
+                    self.dismissed.add(job)
                 if renew:
                     self._renew(page, audit, index)
                 if mark == ledger.TIMED and self._is_overdue(page, audit, index, now):

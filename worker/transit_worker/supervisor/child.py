@@ -4,17 +4,24 @@ import asyncio
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
+from time import monotonic
 
 from transit_worker import ledger
 from transit_worker.channel import Channel
 from transit_worker.config import Config
+from transit_worker.logs import log
 from transit_worker.supervisor.auditor import Auditor
-from transit_worker.supervisor.keeper import Keeper
+from transit_worker.supervisor.keeper import Held, Keeper
+
+_TIME_TO_STOP = 5.0
+_TIME_TO_RETIRE = 5.0
 
 
 class Child:
@@ -33,6 +40,12 @@ class Child:
         """Why it could not load the app."""
         self.had_jobs = False
         """Whether it died holding any."""
+        self.is_ready = False
+        """Whether it has loaded the app."""
+        self.unanswered = self.unread_pings = 0
+        self.retiring_since: float | None = None
+        self.is_replaced = False
+        self._dismissed_since: dict[Held, float] = {}
         self._pages = ledger.attach(memory, config.pages)
 
     @classmethod
@@ -82,11 +95,35 @@ class Child:
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         return f"died of {name}" + (", perhaps for lack of memory" if name == "SIGKILL" else "")
 
-    async def ended(self, tick: float) -> None:
-        """Audits it until its process has gone."""
+    def retire(self, reason: str) -> None:
+        """It finishes what it has, and another takes its place."""
+        if self.retiring_since is None:
+            self.retiring_since = monotonic()
+            self.channel.send("stop")
+            log.info("Replacing runner %d: %s.", self.process.pid, reason)
+
+    async def ended(self, tick: float, replace: Callable[[], None]) -> None:
+        """Audits it until its process has gone. Calls `replace` if it is slow to retire."""
         while self.process.poll() is None:
             if self.auditor:
                 self.auditor.look()
                 if self.auditor.overdue:
                     self.kill("because a handler would not stop at its timeout")
+                self._end_what_will_not_stop(self.auditor)
+            retiring_for = monotonic() - (self.retiring_since or math.inf)
+            if retiring_for > _TIME_TO_RETIRE and not self.is_replaced:
+                self.is_replaced = True
+                replace()
             await asyncio.sleep(tick)
+
+    def _end_what_will_not_stop(self, auditor: Auditor) -> None:
+        """Only a kill ends a handler that ignores its interrupt. Its neighbours finish first."""
+        now = monotonic()
+        self._dismissed_since = {
+            job: self._dismissed_since.get(job, now) for job in auditor.dismissed
+        }
+        if now - min(self._dismissed_since.values(), default=now) > _TIME_TO_STOP:
+            self.retire("a handler has not stopped when it was interrupted")
+            has_stopped_claiming = now - (self.retiring_since or now) > 2 * ledger.REPLY_WITHIN
+            if has_stopped_claiming and len(auditor.dismissed) == auditor.running:
+                self.kill("because a handler would not stop")

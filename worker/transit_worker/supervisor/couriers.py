@@ -1,18 +1,19 @@
 """Fires timers and carries outputs. The supervisor does it, because no handler can hold it up."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
 from transit_redis.store import courier
-from transit_worker.tasks import Tasks, wait
+from transit_worker.tasks import wait
 from transit_worker.uplink import Uplink
 
-_POLL = 5.0
+_POLL = 10.0
 
 
-def start(uplink: Uplink, tasks: Tasks, partition: int) -> None:
+def loops(uplink: Uplink, partition: int) -> list[Coroutine[Any, Any, None]]:
     woken = asyncio.Event()
-    tasks.start(_listen(uplink, partition, woken))
-    tasks.start(_make_rounds(uplink, partition, woken))
+    return [_listen(uplink, partition, woken), _make_rounds(uplink, partition, woken)]
 
 
 async def _listen(uplink: Uplink, partition: int, woken: asyncio.Event) -> None:

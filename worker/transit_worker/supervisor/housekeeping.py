@@ -4,39 +4,58 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from transit_redis.store import presence, queues
+from transit_redis.store import diagnosis, presence, upkeep
+from transit_worker.logs import log
 from transit_worker.supervisor import couriers
 from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
-_ANNOUNCE_INTERVAL = 5.0
+_ANNOUNCE_INTERVAL = 15.0
 _SWEEP_INTERVAL = 5.0
+_FULL_SWEEP_INTERVAL = 1.0
 _PAUSE_BETWEEN_STEPS = 0.005
 
 
 async def announce(uplink: Uplink, name: str, describe: Callable[[], dict[str, Any]]) -> None:
     while True:
-        await uplink.persist(presence.announce, name, describe(), int(3000 * _ANNOUNCE_INTERVAL))
+        await uplink.persist(presence.announce, name, describe(), int(2000 * _ANNOUNCE_INTERVAL))
         await asyncio.sleep(_ANNOUNCE_INTERVAL)
 
 
 async def tend_partitions(uplink: Uplink, tasks: Tasks) -> None:
-    tended = 0
     while True:
-        for partition in range(tended, uplink.client.known_partitions):
-            tasks.start(sweep(uplink, partition))
-            couriers.start(uplink, tasks, partition)
-            tended += 1
+        loops = [
+            tasks.start(loop)
+            for partition in range(uplink.client.known_partitions)
+            for loop in (sweep(uplink, partition), *couriers.loops(uplink, partition))
+        ]
         await uplink.resized.wait()
         uplink.resized.clear()
+        for task in loops:
+            task.cancel()
 
 
 async def sweep(uplink: Uplink, partition: int) -> None:
-    """Covers every queue, so that one which has lost its last worker is still cleaned."""
-    routes = queues.Routes()
+    state = upkeep.Upkeep()
     while True:
-        routes, _ = await uplink.persist(queues.survey, partition, routes)
-        due = routes.queues()
-        while due := due and await uplink.persist(queues.sweep, partition, due):
-            await asyncio.sleep(_PAUSE_BETWEEN_STEPS)
-        await asyncio.sleep(_SWEEP_INTERVAL)
+        last, state = state, await uplink.persist(upkeep.step, partition, state)
+        if state.is_shedding and not last.is_shedding:
+            log.warning(
+                "Redis is full. Finished jobs whose keep was left at its default are being "
+                "forgotten early, oldest first. Raise maxmemory, or use keep=0 where you can."
+            )
+        # What was known at the start has been said already.
+        if state.has_lost_data > last.has_lost_data and not uplink.client.opened[partition].lost_at:
+            log.error(
+                "Partition %d of the realm has lost data. Is Redis evicting keys? See `transit "
+                "doctor`, and acknowledge the loss with `transit realm init`.",
+                partition,
+            )
+        interval = _FULL_SWEEP_INTERVAL if state.is_shedding else _SWEEP_INTERVAL
+        await asyncio.sleep(_PAUSE_BETWEEN_STEPS if state.has_more else interval)
+
+
+async def warn_of_settings(uplink: Uplink) -> None:
+    for level, subject, text in await uplink.persist(diagnosis.examine):
+        if level != "ok":
+            (log.error if level == "error" else log.warning)("%s: %s", subject, text)

@@ -1,0 +1,133 @@
+"""What is wrong with the servers that hold a realm, and what to change."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from transit_redis.core.errors import TransitError, Unavailable
+from transit_redis.core.units import to_datetime
+from transit_redis.store import urls
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Plain
+from transit_redis.store.durability import Durability
+from transit_redis.store.flow import Flow
+from transit_redis.store.server import online_replicas, read_info
+
+_NEARLY_FULL = 0.9
+
+
+class Finding(NamedTuple):
+    level: str
+    """ok, note, warning or error."""
+    subject: str
+    text: str
+
+
+def examine(client: Client) -> Flow[list[Finding]]:
+    """It needs INFO. CONFIG adds a detail where it is allowed."""
+    findings: list[Finding] = []
+    servers = set()
+    for partition in range((yield from client.partitions())):
+        try:
+            yield from client.execute(partition, [])
+        except Unavailable as error:
+            findings.append(Finding("error", f"partition {partition}", str(error)))
+            continue
+        node = client.topology.known(partition)
+        if node not in servers:
+            servers.add(node)
+            name = urls.show(node.address) if node and node.address else client.settings.address
+            found = yield from _examine_server(client, partition)
+            findings += [Finding(level, name, text) for level, text in found]
+    if noticed := [opened.lost_at for opened in client.opened.values() if opened.lost_at]:
+        text = (
+            f"It lost data, as noticed at {to_datetime(min(noticed)):%Y-%m-%d %H:%M:%S} UTC. "
+            "Restore it from a backup, or accept the loss with: transit realm init"
+        )
+        findings.append(Finding("error", f"realm {client.settings.realm}", text))
+    return findings
+
+
+def _examine_server(client: Client, partition: int) -> Flow[list[tuple[str, str]]]:
+    try:
+        (text,) = yield from client.execute(partition, [Plain(b"INFO")])
+    except TransitError:
+        return [("warning", _NO_INFO)]
+    info = read_info(text)
+    for setting in ("appendfsync", "save"):
+        with suppress(TransitError):
+            (pair,) = yield from client.execute(partition, [Plain(b"CONFIG", b"GET", setting)])
+            info.update(
+                zip(map(bytes.decode, pair[::2]), map(bytes.decode, pair[1::2]), strict=True)
+            )
+    wanted = client.opened[partition].durability
+    version = info.get("valkey_version") or info.get("redis_version", "?")
+    product = "Valkey" if "valkey_version" in info else "Redis"
+    return [
+        ("ok", f"{product} {version}."),
+        *_memory(info),
+        *_persistence(info, wanted),
+        *_replication(info, wanted),
+    ]
+
+
+_NO_INFO = (
+    "This user may not run INFO, so neither the server's settings nor a rollback can be seen. "
+    "Allow it with the ACL rule +info."
+)
+
+
+def _memory(info: dict[str, str]) -> Iterator[tuple[str, str]]:
+    policy, limit = info.get("maxmemory_policy", ""), int(info.get("maxmemory", 0))
+    if policy.startswith("allkeys"):
+        when = "when it is full" if limit else "once maxmemory is set"
+        yield (
+            "error" if limit else "warning",
+            f"Redis may evict jobs and processes {when}: its maxmemory-policy is {policy}. "
+            "Set maxmemory-policy to noeviction.",
+        )
+    elif policy:
+        yield "ok", f"It evicts none of Transit's keys: its maxmemory-policy is {policy}."
+    if limit and (share := int(info["used_memory"]) / limit) > _NEARLY_FULL:
+        yield "warning", f"It is {share:.0%} full. Add workers, or raise maxmemory."
+
+
+def _persistence(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str, str]]:
+    if info.get("aof_enabled") != "1":
+        if info.get("save") == "":
+            risk = "Redis has no persistence: a restart loses every job and process."
+        else:
+            risk = (
+                "Redis has no append-only file: a crash loses everything since its last snapshot, "
+                "or everything if it takes none."
+            )
+        yield "error" if wanted.fsync else "warning", f"{risk} Set appendonly to yes."
+    elif info.get("aof_last_write_status", "ok") != "ok":
+        yield "error", "It cannot write its append-only file. Look at its disk and its log."
+    elif info.get("appendfsync") == "no":
+        yield (
+            "warning",
+            "A power cut can lose half a minute. Set appendfsync to everysec or always.",
+        )
+    elif wanted.fsync and info.get("appendfsync") == "everysec":
+        yield "warning", "The realm waits for fsync, which needs appendfsync to be set to always."
+    else:
+        yield "ok", "It keeps an append-only file."
+
+
+def _replication(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str, str]]:
+    has = online_replicas(info)
+    if has < wanted.replicas:
+        yield (
+            "error",
+            f"It has {has} of the {wanted.replicas} replicas that must confirm each write. Bring "
+            f"them back, or lower the setting with: transit realm init --replicas {has}",
+        )
+    elif has and not wanted.replicas:
+        yield (
+            "warning",
+            "It has replicas that need not confirm writes, so a failover can lose the latest. "
+            "Require one with: transit realm init --replicas 1",
+        )
+    elif has:
+        yield "ok", f"Each write is confirmed by {wanted.replicas} of its {has} replicas."

@@ -1,0 +1,109 @@
+"""Which server has each partition: the only one, a Sentinel service's primary, or a cluster's."""
+
+import time
+from typing import Any
+
+import redis
+
+from transit_redis.core.errors import Denied
+from transit_redis.store import keys, urls
+from transit_redis.store.flow import Flow
+from transit_redis.store.links import BROKEN, Borrow, Links, Node, RoundTrip, pack_command
+from transit_redis.store.urls import Address, Target
+
+_PATIENCE = 0.5
+# A primary that is cut off from its sentinels does not know that it has been replaced.
+_SENTINEL_ANSWER_LASTS = 5.0
+
+
+class Topology:
+    def __init__(self, target: Target, links: Links) -> None:
+        self._target = target
+        self._links = links
+        self.mode = target.mode
+        self._guides = list(target.hosts)
+        """The sentinels, or all known nodes of the cluster, in the order in which to ask them."""
+        self._single = Node(target.hosts[0] if target.hosts else None)
+        self._primary: Node | None = None
+        self._asked_at = 0.0
+        self._homes: dict[int, Node] = {}
+
+    def known(self, partition: int) -> Node | None:
+        if not self.mode:
+            return self._single
+        if self.mode == "cluster":
+            return self._homes.get(partition)
+        return self._primary if time.monotonic() - self._asked_at < _SENTINEL_ANSWER_LASTS else None
+
+    def forget(self, partition: int) -> None:
+        """After a failure. Another guide is asked next, in case this one is behind."""
+        if self.mode:
+            self._homes.pop(partition, None)
+            self._asked_at = 0.0
+            self._guides = self._guides[1:] + self._guides[:1]
+
+    def become_cluster(self) -> None:
+        """A plain URL has led to a node of a cluster."""
+        self.mode = "cluster"
+
+    def find(self, partition: int, timeout: float) -> Flow[Node]:
+        """Raises as a broken connection does."""
+        deadline = time.monotonic() + timeout
+        problem: Exception = redis.ConnectionError("there is nobody to ask")
+        for guide in list(self._guides):
+            patience = min(max(_PATIENCE, timeout / len(self._guides)), deadline - time.monotonic())
+            if patience <= 0:
+                break
+            try:
+                if self.mode == "sentinel":
+                    return (yield from self._ask_sentinel(guide, patience))
+                return (yield from self._ask_cluster(guide, partition, patience))
+            except redis.AuthenticationError:
+                if self.mode == "cluster":
+                    raise
+                raise Denied(
+                    f"The sentinel at {urls.show(guide)} wants another password. "
+                    "Give it in the URL, as ?sentinel_password=..."
+                ) from None
+            except BROKEN as error:
+                problem = error
+                self._guides = [*(other for other in self._guides if other != guide), guide]
+        if self._primary:
+            # The primary may well be there without its sentinels.
+            self._asked_at = time.monotonic()
+            return self._primary
+        raise problem
+
+    def _ask(self, node: Node, words: tuple[Any, ...], timeout: float) -> Flow[Any]:
+        link = yield Borrow(self._links, node, timeout)
+        try:
+            (reply,) = yield RoundTrip(link, [pack_command(words)], timeout)
+        finally:
+            link.give_back(link)
+        if isinstance(reply, redis.ResponseError):
+            raise redis.ConnectionError(f"{urls.show(node.address or ('', 0))} answered: {reply}")
+        return reply
+
+    def _ask_sentinel(self, guide: Address, timeout: float) -> Flow[Node]:
+        service = self._target.service
+        question = (b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", service)
+        reply = yield from self._ask(Node(guide, is_sentinel=True), question, timeout)
+        if not reply:
+            raise redis.ConnectionError(f"the sentinels watch no service named {service!r}")
+        self._primary, self._asked_at = Node((reply[0].decode(), int(reply[1]))), time.monotonic()
+        return self._primary
+
+    def _ask_cluster(self, guide: Address, partition: int, timeout: float) -> Flow[Node]:
+        reply = yield from self._ask(Node(guide), (b"CLUSTER", b"SLOTS"), timeout)
+        slot, homes, nodes = keys.slot(keys.hash_tag(partition)), [], set(self._target.hosts)
+        for first, last, *members in reply:
+            # A node that does not know its own address is where it was reached.
+            addresses = [((host or b"").decode() or guide[0], port) for host, port, *_ in members]
+            nodes.update(addresses)
+            homes += addresses[:1] if first <= slot <= last else []
+        kept = [address for address in self._guides if address in nodes]
+        self._guides = kept + sorted(nodes - set(kept))
+        if not homes:
+            raise redis.ConnectionError(f"no node of the cluster serves slot {slot}")
+        self._homes[partition] = Node(homes[0])
+        return Node(homes[0])

@@ -1,0 +1,42 @@
+"""A worker's regular round of one partition: sweeping, and making room if Redis is full."""
+
+from typing import NamedTuple
+
+from transit_redis.core.ids import Location
+from transit_redis.store import queues
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Command, Plain
+from transit_redis.store.flow import Flow
+from transit_redis.store.queues import Routes
+from transit_redis.store.server import read_info
+
+# Shedding starts when Redis is all but full, and goes on until there is some room.
+_FULL = 0.98
+_ROOMY = 0.85
+
+
+class Upkeep(NamedTuple):
+    routes: Routes = Routes()
+    is_shedding: bool = False
+    has_more: bool = False
+    has_lost_data: bool = False
+
+
+def step(client: Client, partition: int, last: Upkeep) -> Flow[Upkeep]:
+    """One round trip. It covers every queue, also one that has lost its last worker."""
+    sweeps = queues.sweep_calls(client, partition, last.routes.queues(), last.is_shedding)
+    commands: list[Command] = [queues.routes_call(partition, last.routes), *sweeps]
+    commands.append(Plain(b"HEXISTS", client.key("meta", Location(partition, "")), b"lost_at"))
+    if partition in client.opened and client.opened[partition].can_ask:
+        commands.append(Plain(b"INFO", b"memory"))
+    news, *replies = yield from client.execute(partition, commands)
+    routes = yield from queues.read_routes(client, partition, last.routes, news)
+    memory = read_info(b"".join(replies[len(sweeps) + 1 :]))
+    limit = int(memory.get("maxmemory", 0))
+    is_shedding = (
+        0 < limit * (_ROOMY if last.is_shedding else _FULL) < int(memory.get("used_memory", 0))
+    )
+    has_more = any(replies[: len(sweeps)]) or routes is not last.routes
+    return Upkeep(
+        routes, is_shedding, has_more or is_shedding > last.is_shedding, bool(replies[len(sweeps)])
+    )

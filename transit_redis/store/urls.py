@@ -1,0 +1,117 @@
+"""Redis URLs. No error repeats one, because it may hold a password."""
+
+import inspect
+import re
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote, urlsplit
+
+import redis.connection
+
+from transit_redis.core.errors import Invalid
+
+DEFAULT_URL = "redis://localhost:6379/0"
+
+Address: TypeAlias = tuple[str, int]
+
+_SCHEME = re.compile(r"(rediss?)(?:\+(sentinel|cluster))?|(unix|memory)")
+_OPTIONS = {"host", "port", "path", "db", "username", "password", "client_name"}
+_SENTINEL_OPTIONS = {"sentinel_username": "username", "sentinel_password": "password"}
+_TLS_OPTIONS = {
+    name for name in inspect.signature(redis.SSLConnection).parameters if name.startswith("ssl_")
+}
+_FORMS = {
+    "": "redis://user:password@host:port/db",
+    "sentinel": "redis+sentinel://user:password@host:port,host:port/service/db",
+    "cluster": "redis+cluster://user:password@host:port,host:port",
+}
+
+
+class Target(NamedTuple):
+    transport: str
+    """redis, rediss, unix or memory."""
+    mode: str
+    """Empty, sentinel or cluster."""
+    hosts: list[Address]
+    service: str
+    options: dict[str, Any]
+    """Keywords for a redis-py connection, apart from its host and port."""
+    sentinel_options: dict[str, Any]
+
+    def __str__(self) -> str:
+        """The URL without its credentials."""
+        scheme = "+".join(filter(None, (self.transport, self.mode)))
+        if not self.hosts:
+            return f"{scheme}://{self.options.get('path', '')}"
+        path = [self.service] if self.service else []
+        path += [] if self.mode == "cluster" else [str(self.options.get("db", 0))]
+        return "/".join([f"{scheme}://{','.join(map(show, self.hosts))}", *path])
+
+
+def show(address: Address) -> str:
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def parse(url: object) -> Target:
+    scheme, separator, rest = url.partition("://") if isinstance(url, str) else ("", "", "")
+    match = _SCHEME.fullmatch(scheme.lower())
+    if not (match and separator):
+        raise Invalid(
+            "The Redis URL must start with redis://, rediss://, redis+sentinel://, "
+            f"redis+cluster://, unix:// or memory://, as in {DEFAULT_URL}."
+        )
+    transport, mode = match[1] or match[3], match[2] or ""
+    if transport == "memory":
+        return Target(transport, mode, [], "", {}, {})
+    try:
+        return _parse(transport, mode, rest)
+    except Invalid as problem:
+        reason = str(problem)
+    except ValueError:
+        reason = "its host, its port or the value of an option is not valid"
+    raise Invalid(
+        f"The Redis URL cannot be used: {reason}. Its form is {_FORMS[mode]}, "
+        "with any special characters in the password percent-encoded."
+    )
+
+
+def _parse(transport: str, mode: str, rest: str) -> Target:
+    netloc = re.split("[/?#]", rest)[0]
+    credentials, at, listed = netloc.rpartition("@")
+    names = listed.split(",") if mode else [listed]
+    parts = urlsplit(f"{transport}://{credentials}{at}{names[0]}{rest[len(netloc) :]}")
+    # Such an @ follows part of a password, which would be shown as a host or an option.
+    if "@" in parts.query + parts.fragment or ("@" in parts.path and transport != "unix"):
+        raise Invalid("it has an @ after its host")
+    service, path = "", parts.path
+    if mode == "sentinel":
+        service, _, path = parts.path.removeprefix("/").partition("/")
+        if not service:
+            raise Invalid("it does not name the service that the sentinels watch")
+    options: dict[str, Any] = redis.connection.parse_url(  # type: ignore[no-untyped-call]
+        f"{transport}://{parts.netloc}/{path.removeprefix('/')}?{parts.query}"
+    )
+    options.pop("connection_class", None)
+    hosts = [] if transport == "unix" else [_address(name, mode) for name in names]
+    if transport == "unix" and not parts.path:
+        raise Invalid("it names no host or socket")
+    if transport != "unix" and not re.fullmatch(r"/?[0-9]*/?", path):
+        raise Invalid("its path must be a database number")
+    if mode == "cluster" and options.get("db"):
+        raise Invalid("a cluster has only database 0")
+    tls = _TLS_OPTIONS if transport == "rediss" else set()
+    sentinel = _SENTINEL_OPTIONS if mode == "sentinel" else {}
+    if unknown := sorted(options.keys() - _OPTIONS - tls - sentinel.keys()):
+        raise Invalid(f"Transit does not take the option {unknown[0]!r:.40}")
+    for_sentinels = {sentinel[name]: options.pop(name) for name in options.keys() & sentinel.keys()}
+    for_sentinels |= {name: options[name] for name in options.keys() & tls}
+    own = {name: value for name, value in options.items() if name not in ("host", "port")}
+    return Target(transport, mode, hosts, unquote(service), own, for_sentinels)
+
+
+def _address(text: str, mode: str) -> Address:
+    parts = urlsplit(f"//{text}")
+    if not parts.hostname:
+        raise Invalid("it names no host or socket")
+    default = 26379 if mode == "sentinel" else 6379
+    return unquote(parts.hostname), default if parts.port is None else parts.port

@@ -1,0 +1,78 @@
+"""`transit health`"""
+
+import os
+import time
+
+import click
+
+from transit_redis import TransitError
+from transit_redis.store.flow import run
+from transit_worker import vitals
+from transit_worker.cli.common import app_for, json_option, print_json, print_text, with_settings
+from transit_worker.vitals import Vitals
+
+_EXIT_CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3}
+_SILENT_TOO_LONG = 5.0
+_PATIENCE = 1.0
+
+
+def _problem(worker: Vitals) -> str | None:
+    silence = time.monotonic() - worker.written
+    return (
+        f"it has done nothing for {silence:.0f} s" if silence > _SILENT_TOO_LONG else worker.problem
+    )
+
+
+def _is_given(name: str, settings: dict[str, str]) -> bool:
+    return name in settings or bool(os.environ.get(f"TRANSIT_{name.upper()}"))
+
+
+def _ask_redis(settings: dict[str, str]) -> str | None:
+    app = app_for(settings)
+    app.configure(deadline=_PATIENCE)
+    try:
+        run(app.client.execute(0, []))
+    except TransitError as error:
+        return str(error)
+    return None
+
+
+def _judge(settings: dict[str, str], pid: int | None, live: bool) -> tuple[str, str]:
+    wanted = app_for(settings).settings
+    workers = [
+        worker
+        for worker in vitals.of_live_workers()
+        if pid in (None, worker.pid)
+        and (not _is_given("realm", settings) or worker.realm in (None, wanted.realm))
+        and ("url" not in settings or worker.address in (None, wanted.address))
+    ]
+    if not workers:
+        return "absent", f"No such worker is running on this host, going by {vitals.folder()}."
+    for worker in workers:
+        if problem := _problem(worker):
+            return "stuck", f"The worker {worker.pid} is stuck: {problem}."
+    if not live:
+        problem = next((worker.redis_problem for worker in workers if worker.redis_problem), None)
+        if not problem and _is_given("url", settings):
+            problem = _ask_redis(settings)
+        if problem:
+            return "redis-down", f"The worker is well, and Redis is not. {problem}"
+    return "healthy", f"Healthy: worker {', '.join(str(worker.pid) for worker in workers)}."
+
+
+@click.command()
+@click.option("--live", is_flag=True, help="Judge the worker alone, for a liveness probe.")
+@click.option("--pid", type=int, help="Only the worker whose supervisor has this OS pid.")
+@json_option
+@with_settings
+def health(live: bool, pid: int | None, as_json: bool, settings: dict[str, str]) -> None:
+    """Probe this host's workers. It imports no application code.
+
+    Exits with 0 if all is well, 1 if a worker is stuck or none is running, and 3 if Redis is down.
+    """
+    status, text = _judge(settings, pid, live)
+    if as_json:
+        print_json({"status": status, "detail": text})
+    else:
+        print_text(text)
+    raise SystemExit(_EXIT_CODES[status])

@@ -1,0 +1,104 @@
+"""The supervisor's side towards Redis: it connects, and starts the loops that need it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection
+from time import monotonic
+from typing import Any
+
+from transit_redis import TransitError, Unavailable
+from transit_redis.api.registry import worker_name
+from transit_redis.store import presence
+from transit_redis.store.client import Client
+from transit_redis.store.flow import arun
+from transit_redis.store.settings import Settings
+from transit_worker.config import Config
+from transit_worker.logs import count, log
+from transit_worker.supervisor import housekeeping
+from transit_worker.supervisor.child import Child
+from transit_worker.supervisor.keeper import Keeper
+from transit_worker.tasks import Tasks, wait
+from transit_worker.uplink import Uplink
+
+
+class Station:
+    def __init__(
+        self,
+        config: Config,
+        settings: Settings,
+        tasks: Tasks,
+        children: Collection[Child],
+        on_suspects: Callable[[], None],
+    ) -> None:
+        self.uplink = Uplink(settings, config.lease)
+        self.keeper = Keeper(self.uplink, tasks, config.lease_millis, on_suspects)
+        self.connected = asyncio.Event()
+        self._config = config
+        self._tasks = tasks
+        self._children = children
+        self._claim_until = 0.0
+
+    async def connect(self, served: str, queues: list[str]) -> None:
+        config, uplink = self._config, self.uplink
+        try:
+            await arun(uplink.client.partitions())
+        except Unavailable as error:
+            # Redis may be starting too. A wrong password, by contrast, will stay wrong.
+            if config.burst:
+                raise
+            uplink.trouble.report(error)
+        await uplink.persist(Client.partitions)
+        started = monotonic()
+
+        def describe() -> dict[str, Any]:
+            return {
+                "name": worker_name(),
+                "app": config.app,
+                "queues": queues,
+                "runners": config.runners,
+                "uptime_seconds": int(monotonic() - started),
+            }
+
+        self._tasks.start(self._vouch_for_leases())
+        self._tasks.start(housekeeping.announce(uplink, worker_name(), describe))
+        self._tasks.start(housekeeping.tend_partitions(uplink, self._tasks))
+        self._tasks.start(housekeeping.warn_of_settings(uplink))
+        log.info(
+            "Serving %s from %s, on %s, with %s. Realm %r at %s.",
+            served,
+            config.app,
+            ", ".join(map(repr, queues)),
+            count(config.runners, "runner"),
+            uplink.client.settings.realm,
+            uplink.client.settings.address,
+        )
+        self.connected.set()
+
+    def set_to_work(self, child: Child) -> None:
+        child.channel.send("claim_until", self._claim_until)
+        child.go(self.keeper)
+
+    async def _vouch_for_leases(self) -> None:
+        """A claim ends every lapsed lease, so after a pause the runners wait for the renewals."""
+        term = self._config.lease / 2
+        while True:
+            self._claim_until = monotonic() + term
+            for child in self._children:
+                if child.auditor:
+                    child.channel.send("claim_until", self._claim_until)
+            await asyncio.sleep(term / 4)
+            if monotonic() > self._claim_until:
+                for child in self._children:
+                    if child.auditor:
+                        child.auditor.look()
+                await wait(self.keeper.drained, term)
+
+    @property
+    def problem(self) -> str | None:
+        return next((failing.why for failing in self.uplink.client.failing.values()), None)
+
+    async def leave(self) -> None:
+        if self.connected.is_set():
+            with contextlib.suppress(TransitError):
+                await arun(presence.withdraw(self.uplink.client, worker_name()))
+            log.info("Stopped.")
