@@ -98,6 +98,18 @@ def test_a_gap_is_passed_only_by_a_discard_on_the_record(app, server, probe, pee
     assert peer.state().log == ["behind"]
 
 
+def test_a_call_whose_input_was_lost_and_discarded_is_lost_and_not_pending(app, server, probe):
+    made = probe.call(Probe.note, "a")
+    evict(server, "mailboxes")
+    probe.discard()
+    later = probe.call(Probe.note, "b")
+    with pytest.raises(TimeoutError):
+        later.result(0)
+    assert_lost(lambda: made.result(0), lambda: app.call(made.id).result(0))
+    drain(app)
+    assert later.result(0) == 1
+
+
 def test_a_turn_whose_input_is_evicted_under_it_publishes_nothing(app, server, probe, peer):
     act(probe, lambda turn: (turn.send(peer, Peer.note, 1), evict(server, "mailboxes")))
     assert drain(app).turns == 0

@@ -110,6 +110,12 @@ class Queue:
     def call(self, script, **args):
         return run(self.client.call(script, self.location, args))
 
+    def open(self, **args):
+        """Returns the reply of the `open` script."""
+        blank = dict.fromkeys(["server", "nonce", "known", "since"], "")
+        usual = {"partitions": 1, "create": 1, "complete": 0, "wanted": "0 0"}
+        return self.call("open", **blank | usual | args)
+
     def frozen(self, script, args, rest=()):
         """Its sender is never used again, so it can always be resent.
 
@@ -153,9 +159,9 @@ class Queue:
     def retry(self, local):
         return self.send(self.frozen("retry", {"id": local})).decode()
 
-    def sweep(self, cap=RECENT_JOBS):
+    def sweep(self, cap=RECENT_JOBS, shed=0):
         """Returns whether more may be due."""
-        return bool(self.call("sweep", cap=cap))
+        return bool(self.call("sweep", cap=cap, shed=shed))
 
     def stats(self):
         (stats,) = run(queues.stats(self.client))

@@ -1,7 +1,10 @@
 """Repeat guards have a bounded life, which runs on Redis's own clock."""
 
+import pytest
+
 from tests.scripts.driver import HOUR
 from tests.support.waiting import wait_for
+from transit_redis import HistoryLost
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
@@ -57,3 +60,21 @@ def test_one_sweep_removes_a_bounded_number_of_guards(queue):
     plant_stale_guards(queue, 1005)
     assert (queue.sweep(), guard_counts(queue)) == (True, (5, 5))
     assert (queue.sweep(), guard_counts(queue)) == (False, (0, 0))
+
+
+def test_once_the_guards_are_lost_an_earlier_request_is_refused_and_not_run_again(queue):
+    request = queue.prepare_offer([b"x"])
+    queue.send(request)
+    queue.redis("DEL", "guards")
+    with pytest.raises(HistoryLost):
+        queue.send(request)
+    assert (len(queue.stored().ready), queue.redis("HEXISTS", "meta", "lost_at")) == (1, 1)
+    queue.offer()
+    assert len(queue.stored().ready) == 2
+
+
+def test_guards_that_have_all_expired_are_no_loss(queue):
+    plant_stale_guards(queue, 3)
+    queue.sweep()
+    queue.offer()
+    assert queue.redis("HEXISTS", "meta", "lost_at") == 0

@@ -59,6 +59,8 @@ def tour(queue):
     queue.cancel(ids[5])
     queue.retry(ids[5])
     queue.call("peek")
+    queue.call("configure", wanted="0 0")
+    queue.call("mark")
     queue.sweep()
     queue.stats()
     run(presence.announce(queue.client, "worker", {}, 60_000))

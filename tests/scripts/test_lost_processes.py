@@ -10,10 +10,9 @@ from transit_redis.store import exchange
 from transit_redis.store.exchange import Verdict
 
 
-def reopen(queue, server="", nonce="", since=""):
-    """Returns whether `since` is lost."""
-    args = {"server": server, "nonce": nonce, "since": since}
-    return queue.call("open", **args, partitions=1, create=1, complete=0)[4]
+def reopen(queue, server="", nonce="", **memory):
+    """Returns whether what the caller remembers is lost."""
+    return queue.open(server=server, nonce=nonce, **memory)[4]
 
 
 @pytest.mark.parametrize("key", ["mailboxes", "process_states", "processes"])
@@ -181,9 +180,20 @@ def test_what_was_admitted_after_the_point_of_a_rollback_is_lost(queue):
     assert not here.has_recorded_a_loss()
 
 
-@pytest.mark.parametrize(("since", "is_lost"), [("", 0), ("existed", 1), ("abc 1", 1)])
-def test_a_new_partition_records_a_loss_if_the_caller_knew_an_earlier_one(queue, since, is_lost):
-    assert reopen(queue, since="existed") == 0
+@pytest.mark.parametrize(
+    ("memory", "is_lost"),
+    [({}, 0), ({"known": "some"}, 1), ({"known": "abc"}, 1), ({"since": "abc 1"}, 1)],
+)
+def test_a_new_partition_records_a_loss_if_the_caller_knew_an_earlier_one(queue, memory, is_lost):
+    assert reopen(queue, known="some") == 0
     queue.redis("DEL", "meta")
-    assert reopen(queue, nonce="f" * 16, since=since) == is_lost
+    assert reopen(queue, nonce="f" * 16, **memory) == is_lost
     assert Processes(queue).has_recorded_a_loss() == is_lost
+
+
+def test_a_partition_that_another_client_made_anew_is_a_loss_until_acknowledged(queue):
+    here, installation = Processes(queue), queue.open()[0]
+    assert (reopen(queue, known=installation), here.has_recorded_a_loss()) == (0, False)
+    assert (reopen(queue, known="earlier"), here.has_recorded_a_loss()) == (1, True)
+    here.script("acknowledge")
+    assert (reopen(queue, known="earlier"), here.has_recorded_a_loss()) == (1, False)

@@ -1,5 +1,7 @@
 """A name is bound to one process at a time."""
 
+import pytest
+
 from tests.scripts.process_driver import KEEP, Processes, child, child_pid, output
 
 
@@ -65,6 +67,45 @@ def test_a_name_is_freed_in_its_own_partition(queue):
     pid = child_pid(parent, "c")
     here.emit(parent, child(parent, pid, keep=0, name="1 young"))
     here.operate(pid, "retire")
+    # At once, and again at the clean-up, in case the first overtook the binding.
+    for _ in range(2):
+        (unbind,) = here.errands()[2][".1."]
+        assert unbind[16:] == output("unbind", pid, ".1.", name="young")
+        here.errands("none", [".1.", unbind[:16], 0])
+        here.fire()
+
+
+def test_a_name_in_the_processs_own_partition_needs_no_courier(queue):
+    here = Processes(queue)
+    here.operate(here.spawn("name"), "retire")
+    assert here.errands()[2] == {}
+
+
+@pytest.mark.parametrize("is_told_in_time", [True, False])
+def test_a_name_that_was_given_later_is_freed_when_its_process_retires(queue, is_told_in_time):
+    here = Processes(queue)
+    pid = here.spawn()
+    here.bind("alias", pid)
+    if is_told_in_time:
+        here.carry()
+        here.carry()
+    assert here.lookup("alias") == ["active", pid]
+    here.operate(pid, "retire")
     here.fire()
-    (unbind,) = here.errands()[2][".1."]
-    assert unbind[16:] == output("unbind", pid, ".1.", name="young")
+    here.carry()
+    here.carry()
+    assert here.lookup("alias") == ["unknown"]
+    here.fire(KEEP)
+    assert not queue.dump().keys() & {"names", "timers", "belongings", "outbox"}
+
+
+def test_a_name_that_has_moved_on_is_not_freed_by_its_earlier_process(queue):
+    here = Processes(queue)
+    earlier, later = here.spawn(), here.spawn()
+    for pid in (earlier, later):
+        here.bind("alias", pid)
+    here.carry()
+    here.operate(earlier, "retire")
+    here.fire()
+    here.carry()
+    assert here.lookup("alias") == ["active", later]

@@ -10,7 +10,7 @@ from transit_redis.store.flow import run
 
 def reopen(queue, server, nonce):
     """Returns the installation, the epoch and the past epochs."""
-    queue.call("open", server=server, nonce=nonce, partitions=9, create=1, since="", complete=0)
+    queue.open(server=server, nonce=nonce, partitions=9)
     return queue.redis("HMGET", "meta", "installation", "epoch", "past_epochs")
 
 
@@ -29,19 +29,16 @@ def test_only_the_latest_epochs_are_kept(queue):
 
 
 def test_a_realm_is_complete_from_when_it_is_said_to_be(queue):
-    args = {"server": "", "nonce": "a", "partitions": 1, "create": 1, "since": ""}
-    assert [queue.call("open", **args, complete=flag)[5] for flag in (0, 1, 0)] == [
-        None,
-        b"1",
-        b"1",
-    ]
+    assert [queue.open(complete=flag)[5] for flag in (0, 1, 0)] == [None, b"1", b"1"]
 
 
-@pytest.mark.parametrize(("since", "error"), [("", NotFound), ("existed", HistoryLost)])
-def test_a_partition_is_not_created_without_leave(queue, since, error):
+@pytest.mark.parametrize(
+    ("known", "error"), [("", NotFound), ("some", HistoryLost), ("abc", HistoryLost)]
+)
+def test_a_partition_is_not_created_without_leave(queue, known, error):
     queue.redis("DEL", "meta")
     with pytest.raises(error):
-        queue.call("open", server="", nonce="a", partitions=1, create=0, since=since, complete=0)
+        queue.open(nonce="a", create=0, known=known)
     assert queue.dump() == {}
 
 

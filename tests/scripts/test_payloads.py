@@ -46,3 +46,18 @@ def test_a_large_payload_is_kept_only_while_its_job_could_run_again(queue):
     assert queue.stored().blobs.keys() == {failed}
     queue.retry(failed)
     assert payloads(queue.claim()) == [LARGE]
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(128, True), (129, False)])
+def test_success_drops_a_payload_from_a_record_that_is_not_small(queue, size, is_kept):
+    (empty,) = queue.offer(payload=b"")
+    preamble = queue.stored().pacts[empty]
+    payload = b"1\n".ljust(size - len(preamble), b"x")
+    succeeded, failed = queue.offer(2, payload=payload)
+    queue.tell(SUCCEED, queue.claim(2))
+    queue.tell(FAIL, queue.claim())
+    assert queue.stored().pacts == {
+        empty: preamble,
+        succeeded: preamble + payload * is_kept,
+        failed: preamble + payload,
+    }

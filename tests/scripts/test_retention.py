@@ -98,3 +98,18 @@ def test_one_sweep_forgets_a_bounded_number_and_says_that_more_is_due(queue, ver
 def test_the_default_cap_is_shared_among_the_partitions(server, realm):
     with App(server.url, realm, partitions=4) as app:
         assert run(app.client.partitions()) * exchange.recent_cap(app.client) == 500_000
+
+
+def test_shedding_forgets_only_what_has_the_default_keep_and_has_had_ten_seconds(queue):
+    default, chosen, failed, waiting = queue.offer(4)
+    queue.tell(SUCCEED, queue.claim())
+    queue.tell(SUCCEED._replace(number=HOUR), queue.claim())
+    queue.tell(FAIL, queue.claim())
+    queue.now += 9_999
+    queue.sweep(shed=1)
+    queue.now += 1
+    queue.sweep()
+    assert default in queue.stored().pacts
+    queue.sweep(shed=1)
+    assert queue.stored().pacts.keys() == {chosen, failed, waiting}
+    assert queue.redis("HEXISTS", "meta", "lost_at") == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.driver import START
+from tests.scripts.driver import LEASE, START
 from tests.scripts.process_driver import (
     BLOCK,
     KEEP,
@@ -133,3 +133,14 @@ def test_a_child_that_is_forgotten_before_it_gets_its_name_leaves_no_name(queue)
     here.fire()
     here.carry()
     assert here.lookup("young") == ["unknown"]
+
+
+def test_a_visit_without_turns_is_told_whether_it_was_retired_or_replaced(queue):
+    here = Processes(queue)
+    pid = here.spawn()
+    stale = here.visit(pid)
+    queue.now += LEASE + 1
+    (current,) = here.claim()
+    assert queue.exchange([stale.commit()]).reasons == {stale.id: "generation"}
+    here.operate(pid, "retire")
+    assert queue.exchange([current.commit()]).reasons == {current.id: "retired"}

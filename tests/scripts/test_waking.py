@@ -36,8 +36,8 @@ def test_a_retry_wakes_a_runner(queue):
         ({"priority": 1}, True),
         ({"priority": -1}, True),
         ({"start": "+1"}, True),
-        ({"start": "+2499"}, True),
-        ({"start": "+2500"}, False),
+        ({"start": "+3999"}, True),
+        ({"start": "+4000"}, False),
     ],
 )
 def test_a_claim_passes_the_token_on_for_work_that_it_leaves(queue, left, wakes):

@@ -1,0 +1,49 @@
+"""What the scripts do in a realm whose writes must be confirmed. No test here waits for that."""
+
+import pytest
+
+from tests.scripts.process_driver import Processes, job, message
+from transit_redis import TransitError, Unavailable
+from transit_redis.store.durability import Durability
+
+
+def test_the_setting_is_given_at_creation_and_changed_only_on_purpose(queue):
+    queue.redis("DEL", "meta")
+    assert [queue.open(wanted=text, durability="")[7] for text in ("2 1", "0 0")] == [b"2 1"] * 2
+    queue.call("configure", wanted="1 0")
+    assert queue.open()[7] == b"1 0"
+
+
+def test_a_caller_that_goes_by_another_setting_is_refused_before_any_write(queue):
+    before = queue.dump()
+    with pytest.raises(Unavailable, match="unopened"):
+        queue.call("configure", wanted="2 0", durability="1 0")
+    assert queue.dump() == before
+
+
+def test_a_client_learns_of_a_new_setting_at_its_next_call(queue):
+    queue.redis("HSET", "meta", "durability", "1 0")
+    queue.sweep()
+    assert queue.client.opened[0].durability == Durability(1)
+
+
+@pytest.mark.parametrize(("setting", "is_durable"), [("0 0", False), ("1 0", True), ("0 1", True)])
+def test_a_turns_job_waits_for_a_courier_if_the_realm_is_durable(queue, setting, is_durable):
+    here = Processes(queue)
+    pid, peer = here.spawn(), here.spawn()
+    visit = here.visit(pid)
+    queue.call("configure", wanted=setting)
+    request = queue.prepare([visit.commit(visit.turn(job(pid, "a.0.q"), message(pid, peer)))])
+    request.confirms = None
+    queue.send(request)
+    assert (b"a" not in queue.stored().pacts, here.mailbox(peer)) == (is_durable, [b"hello"])
+    here.carry()
+    assert (b"a" in queue.stored().pacts, queue.redis("ZCARD", "outbox")) == (True, 0)
+
+
+def test_a_mark_always_writes_but_makes_no_partition(queue):
+    assert [queue.call("mark"), queue.call("mark")] == [1, 2]
+    queue.redis("DEL", "meta")
+    with pytest.raises(TransitError, match="not there"):
+        queue.call("mark")
+    assert queue.dump() == {}
