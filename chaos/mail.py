@@ -1,0 +1,90 @@
+"""Spawns the run's processes, sends them numbered messages, and reads their logs."""
+
+import contextlib
+import itertools
+import random
+import threading
+from collections import Counter
+from typing import Any
+
+from chaos import workload
+from chaos.caller import Caller
+from chaos.observer import Watched
+from chaos.workload import Node
+from transit_redis import Invalid, Ref
+
+_COHORT = 6
+
+
+class Mail:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._nodes: dict[str, Ref[Node]] = {}
+        self._cohort: list[str] = []
+        self._numbers: Counter[tuple[str, str]] = Counter()
+        self._looking = threading.Lock()
+        self._looks = itertools.count()
+        self._logs: dict[str, list[str]] = {}
+
+    def spawn(self, name: str) -> None:
+        (self._nodes[name],) = self._caller.write(lambda: [self._caller.app.spawn(Node(name))])
+
+    def renew_cohort(self) -> None:
+        """A log is rewritten by every commit, so no process is used for long."""
+        names = [f"p{len(self._nodes) + n}" for n in range(_COHORT)]
+        for name in names:
+            self.spawn(name)
+        self._cohort = names
+
+    def send(self, sender: str, to: str, method: str, *args: Any, count: int = 1) -> None:
+        first = self._numbers[sender, to] + 1
+        numbers = range(first, first + count)
+        calls = [(sender, number, *args) for number in numbers]
+        self._caller.write(lambda: self._nodes[to].send_many(method, calls))
+        self._numbers[sender, to] += count
+        self._caller.history.write_many("sent", (f"{sender} {to} {n}" for n in numbers))
+
+    def send_something(self, sender: str, chance: random.Random) -> None:
+        to, other = chance.sample(self._cohort, 2)
+        relay = ("relay", other, self._nodes[other].pid)
+        order = ("order", chance.choice(list(workload.KINDS)))
+        self.send(sender, to, *chance.choice([("take",), relay, order]), count=chance.randint(1, 4))
+
+    def look(self, name: str) -> list[list[str]]:
+        # One at a time, so that a look with a higher number was made later.
+        with self._looking:
+            log = self._caller.read(self._nodes[name].state).log
+            if log != self._logs.get(name):
+                self._logs[name] = log
+                self._caller.history.write("log", " ".join([name, str(next(self._looks)), *log]))
+        return [entry.split("/")[1:] for entry in log]
+
+    def tend(self, chance: random.Random) -> None:
+        """Three kills in a row block a process by design, and its operator then retries it."""
+        self.look(chance.choice(self._cohort))
+        app = self._caller.app
+        for info in self._caller.read(lambda: app.processes(blocked=True)):
+            with contextlib.suppress(Invalid):
+                self._caller.write(lambda pid=info.pid: [app.ref(Node, pid).retry()])
+
+    def look_at_all(self) -> int:
+        """Returns how many messages and outcomes have yet to be taken."""
+        due: set[tuple[str, ...]] = {(*pair, str(n)) for pair, n in self._numbers.items()}
+        taken: set[tuple[str, ...]] = set()
+        for name in self._nodes:
+            for verb, *words in self.look(name):
+                match verb:
+                    case "sent":
+                        due.add((name, *words))
+                    case "got":
+                        taken.add((words[0], name, words[1]))
+                    case "asked":
+                        due.add((words[0],))
+                    case "told":
+                        taken.add((words[0],))
+        return len(due - taken)
+
+    def jobs(self) -> list[Watched]:
+        """Those that committed turns have asked for."""
+        entries = (entry.split("/") for log in self._logs.values() for entry in log)
+        return [(words[2], words[3]) for words in entries if words[1] == "asked"]

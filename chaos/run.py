@@ -1,0 +1,148 @@
+"""One run on one topology. It leaves a history, and judges nothing."""
+
+import contextlib
+import random
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos import workload
+from chaos.caller import Caller
+from chaos.fleet import Fleet
+from chaos.history import History
+from chaos.mail import Mail
+from chaos.observer import Observer
+from chaos.producer import Producer
+from chaos.saboteur import Saboteur
+from chaos.sites import Site
+
+# Shorter than most outages, so that callers meet Uncertain.
+_CALL_DEADLINE = 0.5
+
+
+class Script(NamedTuple):
+    seed: int
+    jobs: int
+    faults: list[str]
+    time_limit: float
+    stall: float
+    """For how many seconds the last of the work may stand still before it counts as lost."""
+
+
+class Halt(BaseException):
+    """Ends the run from outside the main thread's own code."""
+
+
+@contextlib.contextmanager
+def _bounded(seconds: float) -> Iterator[None]:
+    def halt(*_: object) -> None:
+        raise Halt(f"The run was halted, by an error or by its bound of {seconds:g} s")
+
+    signal.signal(signal.SIGALRM, halt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _note(history: History, error: BaseException) -> None:
+    traceback.print_exception(error)
+    history.write("trouble", " ".join(f"{type(error).__name__}: {error}".split()))
+
+
+class Loop:
+    """Repeats a step in a thread. An error in it halts the run."""
+
+    def __init__(self, history: History, step: Callable[[], object], pause: float | None) -> None:
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, args=(history, step, pause), daemon=True)
+        self._thread.start()
+
+    def _run(self, history: History, step: Callable[[], object], pause: float | None) -> None:
+        try:
+            step()
+            while not self._stopped.wait(pause):
+                step()
+        except Exception as error:
+            _note(history, error)
+            signal.setitimer(signal.ITIMER_REAL, 0.001)
+
+    def stop(self, timeout: float | None = None) -> None:
+        self._stopped.set()
+        self._thread.join(timeout)
+
+
+def _drain(remaining: Callable[[], int], stall: float) -> None:
+    """Gives up if work stands still, and leaves it to the checker to say what is missing."""
+    last, since = -1, time.monotonic()
+    while (left := remaining()) and time.monotonic() - since < stall:
+        if left != last:
+            last, since = left, time.monotonic()
+        time.sleep(0.2)
+
+
+def run(topology: type[Site], folder: Path, script: Script) -> History:
+    for name in ("history", "servers", "workers"):
+        (folder / name).mkdir(parents=True)
+    history = History(folder / "history")
+    with contextlib.ExitStack() as stack:
+        stack.callback(history.close)
+        try:
+            with _bounded(script.time_limit):
+                site = topology(stack, folder / "servers")
+                _drive(stack, site, folder / "workers", history, script)
+        except (Exception, Halt) as error:
+            _note(history, error)
+    return history
+
+
+def _drive(
+    stack: contextlib.ExitStack, site: Site, folder: Path, history: History, script: Script
+) -> None:
+    seed, jobs, faults = script.seed, script.jobs, script.faults
+    caller = Caller(stack.enter_context(workload.make(site.url, deadline=_CALL_DEADLINE)), history)
+    fleet = Fleet(folder, history, {"TRANSIT_URL": site.url, "CHAOS_HISTORY": str(history.folder)})
+    stack.callback(fleet.close)
+    observer, mail = Observer(caller), Mail(caller)
+    producer = Producer(caller, observer, seed, jobs, max(len(faults), 1))
+    saboteur = Saboteur(folder, history, site, fleet, producer, observer, mail)
+
+    def loop(step: Callable[[], object], pause: float | None) -> Loop:
+        started = Loop(history, step, pause)
+        stack.callback(started.stop, 6)
+        stack.callback(caller.close)
+        return started
+
+    def chance(purpose: object) -> random.Random:
+        return random.Random(f"{purpose} {seed}")
+
+    site.heal()
+    mail.renew_cohort()
+    fleet.fill()
+    producing = loop(producer.run, None)
+    senders = [loop(partial(mail.send_something, s, chance(s)), 0.05) for s in ("c0", "c1")]
+    watchers = [loop(observer.look, 0.1), loop(partial(mail.tend, chance("looks")), 0.2)]
+    for number, kind in enumerate(faults):
+        saboteur.strike(number, kind, chance(number))
+        mail.renew_cohort()
+
+    producer.allowed = len(faults) + 1
+    for each in (producing, *senders):
+        each.stop()
+    _drain(lambda: observer.unfinished + mail.look_at_all(), script.stall)
+    for each in watchers:
+        each.stop()
+    fleet.fill()
+    fleet.stop()
+    mail.look_at_all()
+    for job in mail.jobs():
+        observer.watch([job])
+    observer.look()
+    observer.look_again()

@@ -1,0 +1,89 @@
+"""Strikes each fault while a job, an at_most_once job and a turn are known to be running."""
+
+import contextlib
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+from chaos.fleet import Fleet
+from chaos.history import History
+from chaos.mail import Mail
+from chaos.observer import Observer
+from chaos.producer import Producer
+from chaos.sites import Site, until
+from tests.support.workers import Worker
+
+WORKER_FAULTS = ("kill_runner", "kill_worker", "pause")
+
+
+def plan(seed: int, kinds: list[str], count: int) -> list[str]:
+    """In shuffled rounds, so that even a short run has every kind."""
+    chance = random.Random(f"plan {seed}")
+    faults: list[str] = []
+    while len(faults) < count:
+        faults += chance.sample(kinds, len(kinds))
+    return faults[:count]
+
+
+class Saboteur:
+    def __init__(
+        self,
+        folder: Path,
+        history: History,
+        site: Site,
+        fleet: Fleet,
+        producer: Producer,
+        observer: Observer,
+        mail: Mail,
+    ) -> None:
+        self._folder, self._history, self._site, self._fleet = folder, history, site, fleet
+        self._producer, self._observer, self._mail = producer, observer, mail
+
+    def strike(self, number: int, kind: str, chance: random.Random) -> None:
+        gate = self._folder / f"gate-{number}"
+        job, once, node = (f"{each}{number}" for each in ("held", "held-once", "held-turn"))
+        (watched,) = self._producer.enqueue("held", "held", [job], str(gate), priority=1)
+        ((_, once_id),) = self._producer.enqueue(
+            "held", "once", [once], str(gate), priority=1, at_most_once=True
+        )
+        self._mail.spawn(node)
+        self._mail.send("saboteur", node, "wait", str(gate))
+        # An earlier fault's aftermath can end the at_most_once job before it starts.
+        until(lambda: self._holder(once) or self._observer.has_ended(once_id))
+        until(lambda: self._holder(job) and self._holder(node))
+        self._producer.allowed = number
+        until(lambda: self._producer.wave == number)
+
+        runner, worker = self._await_holder(job if kind == "pause" else chance.choice([job, node]))
+        self._history.write("fault", f"{kind} {time.time():.3f} {self._observer.unfinished}")
+        if kind == "kill_runner":
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(runner, signal.SIGKILL)
+        elif kind == "kill_worker":
+            self._fleet.kill(worker)
+        elif kind == "pause":
+            # The worker wakes to find that its job has an outcome, and that someone has seen it.
+            worker.signal_group(signal.SIGSTOP)
+            gate.touch()
+            self._observer.await_result(*watched)
+            self._mail.look(node)
+            worker.signal_group(signal.SIGCONT)
+        else:
+            getattr(self._site, kind)(chance)
+        self._site.heal()
+        self._fleet.fill()
+        gate.touch()
+        self._observer.await_result(*watched)
+
+    def _holder(self, name: str) -> tuple[int, Worker] | None:
+        """The live runner that has it."""
+        self._fleet.fill()
+        runners = (int(pid) for each, pid in self._history.rows("held") if each == name)
+        return next(((p, w) for p in runners if (w := self._fleet.owner_of(p))), None)
+
+    def _await_holder(self, name: str) -> tuple[int, Worker]:
+        while not (holder := self._holder(name)):
+            time.sleep(0.01)
+        return holder

@@ -1,0 +1,176 @@
+"""The three topologies, each with the faults that can befall its servers."""
+
+import contextlib
+import random
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+import redis
+
+from chaos.workload import PARTITIONS
+from tests.support import topologies
+from tests.support.proxy import Proxy
+from tests.support.servers import Server
+from tests.support.waiting import wait_for
+
+# Redis writes its log before it replies, so that a restart loses nothing acknowledged.
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+FOR_EVER = float("inf")
+
+
+def until(condition: Callable[[], object]) -> None:
+    """Only the run's own time bound ends the wait. A server that is loading counts as not yet."""
+
+    def holds() -> object:
+        with contextlib.suppress(redis.RedisError):
+            return condition()
+        return False
+
+    wait_for(holds, FOR_EVER)
+
+
+class Site:
+    faults: tuple[str, ...] = ("drop_replies", "restart")
+    url: str
+
+    def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
+        raise NotImplementedError
+
+    def primary(self, chance: random.Random) -> Server:
+        raise NotImplementedError
+
+    def heal(self) -> None:
+        """Waits until it could survive another fault."""
+
+    def restart(self, chance: random.Random) -> None:
+        server = self.primary(chance)
+        server.kill()
+        server.start()
+
+
+class Standalone(Site):
+    def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
+        self._server = Server(folder, *DURABLE)
+        stack.callback(self._server.kill)
+        self._proxy = Proxy(self._server.port)
+        stack.callback(self._proxy.close)
+        self.url = self._proxy.url
+
+    def primary(self, chance: random.Random) -> Server:
+        return self._server
+
+    def drop_replies(self, chance: random.Random) -> None:
+        """First by hanging up, and then by leaving callers to wait."""
+        for times, hang_up in ((chance.randint(20, 60), True), (chance.randint(2, 6), False)):
+            goal = self._proxy.dropped + times
+            self._proxy.drop_replies(lambda request, _: b"EVALSHA" in request, times, hang_up)
+            until(lambda goal=goal: self._proxy.dropped >= goal)
+
+
+class Replicated(Site):
+    """Each primary has one replica, so the replica that confirms is the one that is promoted."""
+
+    data: list[Server]
+
+    def _replicas(self, primary: Server) -> list[Server]:
+        ports = {
+            each["port"]
+            for each in primary.redis.info("replication").values()
+            if isinstance(each, dict) and each.get("state") == "online"
+        }
+        return [each for each in self.data if each.port in ports]
+
+    def drop_replies(self, chance: random.Random) -> None:
+        """Stalls a replica, and cuts off callers whose writes are done and await its word."""
+        for _ in range(3):
+            primary = self.primary(chance)
+            replicas = self._replicas(primary)
+            for replica in replicas:
+                replica.process.send_signal(signal.SIGSTOP)
+            try:
+                # Reshards can leave a master with no callers.
+                with contextlib.suppress(AssertionError):
+                    wait_for(lambda primary=primary: _has_waiter(primary), 1)
+                primary.redis.client_kill_filter(_type="normal")
+                primary.redis.client_kill_filter(_type="pubsub")
+            finally:
+                for replica in replicas:
+                    replica.process.send_signal(signal.SIGCONT)
+
+
+def _has_waiter(server: Server) -> bool:
+    return any(c["cmd"] == "wait" and "b" in c["flags"] for c in server.redis.client_list())
+
+
+class Sentinel(Replicated):
+    faults = (*Site.faults, "failover")
+
+    def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
+        self._group = topologies.Sentinels(folder, *DURABLE, replicas=1)
+        stack.callback(self._group.close)
+        self.url, self.data = self._group.url, self._group.data
+
+    def primary(self, chance: random.Random) -> Server:
+        return self._group.primary
+
+    def heal(self) -> None:
+        def agrees(sentinel: Server) -> bool:
+            master = sentinel.redis.sentinel_master(topologies.SERVICE)
+            replicas = sentinel.redis.sentinel_slaves(topologies.SERVICE)
+            flags = [each["flags"] for each in (master, *replicas)]
+            return master["port"] == self._group.primary.port and flags == ["master", "slave"]
+
+        until(
+            lambda: all(map(agrees, self._group.sentinels)) and self._replicas(self._group.primary)
+        )
+
+    def failover(self, chance: random.Random) -> None:
+        old = self._group.primary
+        old.kill()
+        until(lambda: self._group.primary is not old)
+        old.start()
+        # The sentinels would do this too, but only after eight seconds.
+        old.redis.replicaof("127.0.0.1", self._group.primary.port)
+
+
+class Cluster(Replicated):
+    faults = (*Site.faults, "failover", "reshard")
+
+    def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
+        self._group = topologies.Cluster(folder, *DURABLE)
+        stack.callback(self._group.close)
+        self.url, self.data = self._group.url, self._group.servers
+
+    def primary(self, chance: random.Random) -> Server:
+        return self._group.master_of(chance.randrange(PARTITIONS))
+
+    def heal(self) -> None:
+        def view(server: Server) -> object:
+            ask = server.redis.execute_command
+            nodes = ask(b"CLUSTER", "NODES")
+            if b"fail" in nodes or b"cluster_state:ok" not in ask(b"CLUSTER", "INFO"):
+                return None
+            owners = sorted((each[0], each[2][1]) for each in ask(b"CLUSTER", "SLOTS"))
+            return nodes.count(b"slave") == 3 and tuple(owners)
+
+        def is_whole() -> bool:
+            views = set(map(view, self.data))
+            return len(views) == 1 and all(views) and all(map(self._replicas, self._group.masters))
+
+        until(is_whole)
+
+    def failover(self, chance: random.Random) -> None:
+        partition = chance.randrange(PARTITIONS)
+        old = self._group.master_of(partition)
+        old.kill()
+        until(lambda: self._group.master_of(partition) is not old)
+        old.start()
+
+    def reshard(self, chance: random.Random) -> None:
+        partition = chance.randrange(PARTITIONS)
+        source = self._group.master_of(partition)
+        self._group.move(partition, chance.choice([m for m in self._group.masters if m != source]))
+
+
+SITES: dict[str, type[Site]] = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster}

@@ -1,0 +1,149 @@
+"""The tasks and the process class. Handlers write their own starts and ends into the history."""
+
+import asyncio
+import functools
+import itertools
+import os
+import secrets
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chaos.history import History
+from transit_redis import App, Outcome, Task, Turn, current_job
+
+PARTITIONS = 4
+DELAY = 1.0
+_WRITER, _ATTEMPTS = secrets.token_hex(4), itertools.count()
+_tasks: dict[str, Task[..., Any]] = {}
+
+
+@functools.cache
+def _history() -> History:
+    return History(Path(os.environ["CHAOS_HISTORY"]))
+
+
+def _token() -> str:
+    return f"{_WRITER}-{next(_ATTEMPTS)}"
+
+
+class Attempt:
+    """Its token is the handler's result, which tells one attempt's success from another's."""
+
+    def __init__(self, name: str, kind: str) -> None:
+        self.name, self.token = name, _token()
+        _history().write(
+            "start", f"{name} {kind} {current_job().id} {time.time():.4f} {self.token}"
+        )
+
+    def __enter__(self) -> str:
+        return self.token
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        _history().write("end", f"{self.name} {self.token} {'raised' if error else 'returned'}")
+
+
+def _hold(name: str, gate: str) -> None:
+    """Keeps a handler busy until a fault has struck."""
+    _history().write("held", f"{name} {os.getpid()}")
+    while not os.path.exists(gate):
+        time.sleep(0.02)
+
+
+def quick(name: str, kind: str) -> str:
+    with Attempt(name, kind) as token:
+        return token
+
+
+async def quick_async(name: str, kind: str) -> str:
+    with Attempt(name, kind) as token:
+        return token
+
+
+def brief(name: str, kind: str) -> str:
+    with Attempt(name, kind) as token:
+        time.sleep(0.01)
+        return token
+
+
+async def long(name: str, kind: str) -> str:
+    """It outlasts a lease."""
+    with Attempt(name, kind) as token:
+        await asyncio.sleep(1.5)
+        return token
+
+
+def flaky(name: str, kind: str) -> str:
+    with Attempt(name, kind) as token:
+        if current_job().attempt == 1:
+            raise RuntimeError("The first attempt fails.")
+        return token
+
+
+def held(name: str, kind: str, gate: str) -> str:
+    with Attempt(name, kind) as token:
+        _hold(name, gate)
+        return token
+
+
+class JobKind(NamedTuple):
+    task: str
+    options: dict[str, Any]
+
+
+BULK = {"sync": JobKind("quick", {}), "async": JobKind("quick_async", {})}
+SPECIAL = {
+    "once": JobKind("brief", {"at_most_once": True}),
+    "long": JobKind("long", {}),
+    "retried": JobKind("flaky", {"backoff": 0.1}),
+    "doomed": JobKind("flaky", {"retries": 0}),
+    "delayed": JobKind("quick", {"delay": DELAY}),
+}
+KINDS = BULK | SPECIAL
+
+
+@dataclass
+class Node:
+    """Its state is a log of all that it did. Entries are `turn/verb/word...`."""
+
+    name: str
+    log: list[str] = field(default_factory=list)
+    sent: dict[str, int] = field(default_factory=dict)
+
+    def _note(self, turn: Turn, *words: object) -> None:
+        self.log.append("/".join(map(str, (turn.number, *words))))
+
+    def take(self, turn: Turn, sender: str, number: int) -> None:
+        self._note(turn, "got", sender, number)
+
+    def relay(self, turn: Turn, sender: str, number: int, to: str, pid: str) -> None:
+        self.take(turn, sender, number)
+        self.sent[to] = self.sent.get(to, 0) + 1
+        self._note(turn, "sent", to, self.sent[to])
+        turn.send(pid, Node.take, self.name, self.sent[to])
+
+    def order(self, turn: Turn, sender: str, number: int, kind: str) -> None:
+        self.take(turn, sender, number)
+        name, (task, options) = f"{self.name}-{turn.number}", KINDS[kind]
+        job = turn.using(**options).enqueue(_tasks[task], name, kind)
+        job.then(Node.hear, name)
+        self._note(turn, "asked", name, job.id)
+
+    def hear(self, turn: Turn, outcome: Outcome[str], name: str) -> None:
+        token = outcome.result() if outcome.status == "succeeded" else "-"
+        self._note(turn, "told", name, outcome.status, token)
+
+    def wait(self, turn: Turn, sender: str, number: int, gate: str) -> None:
+        """The token makes each run of this turn leave another log."""
+        self.take(turn, sender, number)
+        self._note(turn, "ran", _token())
+        _hold(self.name, gate)
+
+
+def make(url: str | None = None, **tuning: Any) -> App:
+    app = App(url or os.environ["TRANSIT_URL"], "chaos", partitions=PARTITIONS, **tuning)
+    for handler in (quick, quick_async, brief, long, flaky, held):
+        _tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
+    app.process(Node, name="Node")
+    return app
