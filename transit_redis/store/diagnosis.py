@@ -1,8 +1,7 @@
 """What is wrong with the servers that hold a realm, and what to change."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transit_redis.core.errors import TransitError, Unavailable
 from transit_redis.core.units import to_datetime
@@ -14,6 +13,7 @@ from transit_redis.store.flow import Flow
 from transit_redis.store.server import online_replicas, read_info
 
 _NEARLY_FULL = 0.9
+_SETTINGS = ("appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy")
 
 
 class Finding(NamedTuple):
@@ -24,7 +24,7 @@ class Finding(NamedTuple):
 
 
 def examine(client: Client) -> Flow[list[Finding]]:
-    """It needs INFO. CONFIG adds a detail where it is allowed."""
+    """It reads INFO and CONFIG, and says what it can if either is denied."""
     findings: list[Finding] = []
     servers = set()
     for partition in range((yield from client.partitions())):
@@ -48,19 +48,33 @@ def examine(client: Client) -> Flow[list[Finding]]:
     return findings
 
 
-def _examine_server(client: Client, partition: int) -> Flow[list[tuple[str, str]]]:
+def _ask(client: Client, partition: int, *words: str) -> Flow[Any]:
+    """None if Redis refuses the command."""
     try:
-        (text,) = yield from client.execute(partition, [Plain(b"INFO")])
+        return (yield from client.execute(partition, [Plain(*words)]))[0]
+    except Unavailable:
+        raise
     except TransitError:
-        return [("warning", _NO_INFO)]
-    info = read_info(text)
-    for setting in ("appendfsync", "save"):
-        with suppress(TransitError):
-            (pair,) = yield from client.execute(partition, [Plain(b"CONFIG", b"GET", setting)])
-            info.update(
-                zip(map(bytes.decode, pair[::2]), map(bytes.decode, pair[1::2]), strict=True)
-            )
+        return None
+
+
+def _read_config(client: Client, partition: int) -> Flow[dict[str, str]]:
+    """Under the names that INFO uses."""
+    flat = (yield from _ask(client, partition, "CONFIG", "GET", *_SETTINGS)) or []
+    words = [word.decode() for word in flat]
+    config = dict(zip([name.replace("-", "_") for name in words[::2]], words[1::2], strict=True))
+    if "appendonly" in config:
+        config["aof_enabled"] = str(int(config["appendonly"] == "yes"))
+    return config
+
+
+def _examine_server(client: Client, partition: int) -> Flow[list[tuple[str, str]]]:
+    text = yield from _ask(client, partition, "INFO")
+    info = (yield from _read_config(client, partition)) | read_info(text or b"")
     wanted = client.opened[partition].durability
+    if text is None:
+        persistence = _persistence(info, wanted) if "aof_enabled" in info else ()
+        return [("warning", _NO_INFO), *_memory(info), *persistence]
     version = info.get("valkey_version") or info.get("redis_version", "?")
     product = "Valkey" if "valkey_version" in info else "Redis"
     return [
@@ -72,8 +86,8 @@ def _examine_server(client: Client, partition: int) -> Flow[list[tuple[str, str]
 
 
 _NO_INFO = (
-    "This user may not run INFO, so neither the server's settings nor a rollback can be seen. "
-    "Allow it with the ACL rule +info."
+    "This user may not run INFO, so a rollback cannot be seen, nor can all of the server's "
+    "settings. Allow it with the ACL rule +info."
 )
 
 
@@ -88,7 +102,7 @@ def _memory(info: dict[str, str]) -> Iterator[tuple[str, str]]:
         )
     elif policy:
         yield "ok", f"It evicts none of Transit's keys: its maxmemory-policy is {policy}."
-    if limit and (share := int(info["used_memory"]) / limit) > _NEARLY_FULL:
+    if limit and (share := int(info.get("used_memory", 0)) / limit) > _NEARLY_FULL:
         yield "warning", f"It is {share:.0%} full. Add workers, or raise maxmemory."
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from transit_redis.core.errors import Denied, Full
 from transit_redis.core.ids import Location
 from transit_redis.store import queues
 from transit_redis.store.client import Client
@@ -23,11 +24,12 @@ class Upkeep(NamedTuple):
 
 
 def step(client: Client, partition: int, last: Upkeep) -> Flow[Upkeep]:
-    """One round trip. It covers every queue, also one that has lost its last worker."""
+    """It covers every queue, also one that has lost its last worker."""
     sweeps = queues.sweep_calls(client, partition, last.routes.queues(), last.is_shedding)
     commands: list[Command] = [queues.routes_call(partition, last.routes), *sweeps]
     commands.append(Plain(b"HEXISTS", client.key("meta", Location(partition, "")), b"lost_at"))
-    if partition in client.opened and client.opened[partition].can_ask:
+    can_ask = partition in client.opened and client.opened[partition].can_ask
+    if can_ask:
         commands.append(Plain(b"INFO", b"memory"))
     news, *replies = yield from client.execute(partition, commands)
     routes = yield from queues.read_routes(client, partition, last.routes, news)
@@ -37,6 +39,18 @@ def step(client: Client, partition: int, last: Upkeep) -> Flow[Upkeep]:
         0 < limit * (_ROOMY if last.is_shedding else _FULL) < int(memory.get("used_memory", 0))
     )
     has_more = any(replies[: len(sweeps)]) or routes is not last.routes
+    if not can_ask:
+        is_shedding = (last.is_shedding and has_more) or (yield from _is_full(client, partition))
     return Upkeep(
         routes, is_shedding, has_more or is_shedding > last.is_shedding, bool(replies[len(sweeps)])
     )
+
+
+def _is_full(client: Client, partition: int) -> Flow[bool]:
+    """For a user who may not run INFO: a write that changes nothing, which a full Redis refuses."""
+    probe = Plain(b"RPUSHX", client.key("ready", Location(partition, "")), b"")
+    try:
+        yield from client.execute(partition, [probe])
+    except (Full, Denied) as error:
+        return isinstance(error, Full)
+    return False

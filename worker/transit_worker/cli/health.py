@@ -5,7 +5,7 @@ import time
 
 import click
 
-from transit_redis import TransitError
+from transit_redis import NotFound, TransitError
 from transit_redis.store.flow import run
 from transit_worker import vitals
 from transit_worker.cli.common import app_for, json_option, print_json, print_text, with_settings
@@ -29,9 +29,12 @@ def _is_given(name: str, settings: dict[str, str]) -> bool:
 
 def _ask_redis(settings: dict[str, str]) -> str | None:
     app = app_for(settings)
-    app.configure(deadline=_PATIENCE)
+    # A realm that a probe made would have the wrong name or size, and would hide a flush.
+    app.configure(deadline=_PATIENCE, create=False)
     try:
         run(app.client.execute(0, []))
+    except NotFound:
+        pass
     except TransitError as error:
         return str(error)
     return None

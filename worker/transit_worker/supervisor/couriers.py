@@ -9,6 +9,8 @@ from transit_worker.tasks import wait
 from transit_worker.uplink import Uplink
 
 _POLL = 10.0
+# A wake-up that goes to a dead connection is lost.
+_LONGEST_WAIT = 5.0
 
 
 def loops(uplink: Uplink, partition: int) -> list[Coroutine[Any, Any, None]]:
@@ -26,4 +28,4 @@ async def _make_rounds(uplink: Uplink, partition: int, woken: asyncio.Event) -> 
     while True:
         woken.clear()
         _, due_in = await uplink.persist(courier.make_round, partition)
-        await wait(woken, 2 * _POLL if due_in is None else due_in)
+        await wait(woken, _LONGEST_WAIT if due_in is None else min(due_in, _LONGEST_WAIT))
