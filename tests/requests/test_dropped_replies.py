@@ -9,13 +9,13 @@ from tests.jobs.tasks import admitted, failing, recorder
 from tests.requests.losses import ALWAYS, impatient, reply_to
 from tests.support.waiting import wait_for
 from transit_redis import App, HistoryLost, Status, Unavailable, Uncertain
-from transit_redis.store import client
+from transit_redis.store.commands import Command
 from transit_redis.testing import drain
 
 
 @pytest.mark.parametrize("hang_up", [True, False], ids=["reset", "silence"])
 def test_an_enqueue_admits_one_job(proxied, proxy, real_app, call, hang_up, monkeypatch):
-    monkeypatch.setattr(client, "_FIRST_TIMEOUT", 0.1)
+    monkeypatch.setattr(Command, "timeout", 0.1)
     proxy.drop_replies(reply_to("enqueue"), times=2, hang_up=hang_up)
     job = call(proxied.enqueue, "record", [7])
     assert (proxy.dropped, admitted(real_app)) == (2, 1)

@@ -66,8 +66,7 @@ def test_evicted_channels_are_made_again_from_the_outbox(queue):
         "a.1.qq": 1,
         "b.2.q": 1,
     }
-    here.errands("none", ["a.1.q", "", 100])
-    assert here.errands("due")[2].keys() == {"a.1.qq", "b.2.q"}
+    assert here.errands("due")[2] == {}, "Channels that are being carried were offered again."
 
 
 def test_a_sweep_puts_a_queue_back_among_the_agendas(queue):

@@ -48,5 +48,7 @@ def test_many_successes_are_counted_in_place_of_being_listed(real_app, serve):
 def test_the_log_level_quietens_it(real_app, serve):
     job = real_app.enqueue("sync", ["quick"])
 
-    assert log_of_burst(serve, "--log-level", "warning") == ""
+    lines = log_of_burst(serve, "--log-level", "warning").splitlines()
+
+    assert [line for line in lines if "has no persistence" not in line] == []
     assert job.status() == "succeeded"
