@@ -22,7 +22,7 @@ def send(
     client: "Client", link: Link, partition: int, commands: Sequence[Command], timeout: float
 ) -> Flow[list[Any]]:
     wanted = client.opened[partition].durability
-    if wanted.replicas > link.server.replicas and all(map(may_move, commands)):
+    if wanted.replicas > link.server.replicas and link.server.run and all(map(may_move, commands)):
         raise Unconfirmed("it has too few replicas")
     replies: dict[Command, Any] = {}
     waiting = commands

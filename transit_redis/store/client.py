@@ -78,7 +78,7 @@ class Client:
         """An estimate of Redis's clock. This host's own may be wrong by any amount."""
         if self.clock:
             return self.clock()
-        opened = self.opened.get(partition) or self.opened[0]
+        opened = self.opened.get(partition) or next(iter(self.opened.values()))
         return opened.clock + int((time.monotonic() - opened.at) * 1000)
 
     def key(self, name: str, location: Location) -> bytes:
@@ -143,7 +143,7 @@ class Client:
         awaited even past the deadline.
         """
         deadline = time.monotonic() + (self.settings.deadline if patience is None else patience)
-        pause = 0.005
+        pause, failure = 0.005, None
         while True:
             left = max(deadline - time.monotonic(), 0.05)
             allowed, node = min(FIRST_TIMEOUT, left), self.topology.known(partition)
@@ -165,7 +165,10 @@ class Client:
                 finally:
                     link.give_back(link)
             except BROKEN as error:
-                failure = self._note_failure(partition, node, error)
+                latest = self._note_failure(partition, node, error)
+                # A last try that had no time to be answered must not hide why the others failed.
+                if failure is None or left >= FIRST_TIMEOUT or not isinstance(error, TIMEOUTS):
+                    failure = latest
                 gives_up = isinstance(error, Unconfirmed) and not commands[0].insists
                 if gives_up or (commands and all(map(attempt.may_move, commands))):
                     raise failure from None
@@ -183,7 +186,12 @@ class Client:
             self.links.pool(node).distrust()
         self.topology.forget(partition)
         failure = refusals.unavailable(error, self.settings)
-        self.failing[partition] = Failing(time.monotonic(), str(failure))
+        failing = self.failing[partition] = Failing(time.monotonic(), str(failure))
+        if node and isinstance(error, TIMEOUTS):
+            # Or each partition of a silent master would cost a timeout of its own.
+            for other in range(max((o.partitions for o in list(self.opened.values())), default=0)):
+                if self.topology.share_a_master(partition, other):
+                    self.failing[other] = failing
         return failure
 
     def load(self, link: Link, name: str, timeout: float) -> Flow[None]:

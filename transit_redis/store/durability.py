@@ -58,6 +58,8 @@ def confirm(client: "Client", link: Link, partition: int, timeout: float) -> Flo
     mark = pack_command((b"EVAL", source, 1, client.key("meta", Location(partition, ""))))
     commands = [mark, pack_command(wanted.command(millis))]
     marked, reply = yield RoundTrip(link, commands, millis / 1000 + timeout)
+    if isinstance(marked, redis.exceptions.NoPermissionError):
+        raise marked
     if isinstance(marked, redis.ResponseError):
         raise redis.ConnectionError(str(marked))
     if isinstance(reply, redis.ResponseError):

@@ -23,6 +23,8 @@ log = logging.getLogger("transit")
 
 _PATIENCE_FOR_EACH = 1.0
 _CLUSTER_PARTITIONS = 16
+# Each lies in another quarter of a cluster's slots than partition 0.
+_STAND_INS = (1, 3, 2)
 # Longer than any epoch, so a partition that is asked about it records a loss.
 _NO_SUCH_MOMENT = "0" * 17 + " 0"
 _ANY_SERVER = Server(False, False, "", 0)
@@ -51,24 +53,44 @@ class Opened(NamedTuple):
 
 def open_realm(client: "Client") -> Flow[None]:
     """Opens every partition, so that the client would notice the loss of any."""
-    yield from client.execute(0, [])
-    first = client.opened[0]
-    others = range(1, first.partitions)
-    if (yield from _open_each(client, others)) and others and not first.is_complete:
+    size = client.opened[(yield from _open_first(client))].partitions
+    first, others = client.opened.get(0), range(1, size)
+    if (yield from _open_each(client, others)) and others and first and not first.is_complete:
         yield from client.call(
             "open", Location(0, ""), _args(client, 0, _ANY_SERVER, complete=True)
         )
-    client.known_partitions = first.partitions
+    client.known_partitions = size
+
+
+def _open_first(client: "Client") -> Flow[int]:
+    """Partition 0 or, if its master is away, another that can tell the size of the realm."""
+    deadline = time.monotonic() + client.settings.deadline
+    if client.topology.mode == "cluster" and 0 not in client.opened:
+        patience = min(_PATIENCE_FOR_EACH, client.settings.deadline / 4)
+        for partition in (0, *_STAND_INS):
+            with contextlib.suppress(Unavailable):
+                yield from client.execute(partition, [], patience=patience)
+                return partition
+    yield from client.execute(0, [], patience=deadline - time.monotonic())
+    return 0
 
 
 def _open_each(client: "Client", partitions: range) -> Flow[bool]:
     """One that is away holds up no other. Returns whether all answered."""
-    answered = 0
+    away = [] if 0 in client.opened else [0]
     for partition in partitions:
-        with contextlib.suppress(Unavailable):
-            yield from client.execute(partition, [], patience=_PATIENCE_FOR_EACH)
-            answered += 1
-    return answered == len(partitions)
+        if not any(client.topology.share_a_master(partition, other) for other in away):
+            try:
+                yield from client.execute(partition, [], patience=_PATIENCE_FOR_EACH)
+            except Unavailable:
+                away.append(partition)
+    return not away
+
+
+def _is_blind(client: "Client", partition: int) -> bool:
+    """Only partition 0 can tell whether one that is not there was lost, or is yet to be made."""
+    is_known = partition == 0 or 0 in client.opened or partition in client.opened
+    return client.topology.mode == "cluster" and not is_known
 
 
 def _args(client: "Client", partition: int, server: Server, *, complete: bool) -> dict[str, Any]:
@@ -79,9 +101,9 @@ def _args(client: "Client", partition: int, server: Server, *, complete: bool) -
     return {
         "server": server.run,
         "nonce": secrets.token_hex(8),
-        "partitions": first.partitions if first else size,
+        "partitions": first.partitions if first else last.partitions if last else size,
         "wanted": str(durability),
-        "create": int(client.settings.create),
+        "create": int(client.settings.create and not _is_blind(client, partition)),
         "known": last.installation if last else "some" if first and first.is_complete else "",
         "since": client.seen.get(partition, ""),
         "complete": int(complete),
@@ -94,7 +116,7 @@ def open_partition(client: "Client", link: Link, partition: int, timeout: float)
     client.shebang = not server.is_fake
     if server.is_cluster:
         client.topology.become_cluster()
-    args = _args(client, partition, server, complete=False)
+    args, is_blind = _args(client, partition, server, complete=False), _is_blind(client, partition)
     for _ in range(2):
         (reply,) = yield RoundTrip(
             link, [client.pack("open", Location(partition, ""), args)], timeout
@@ -102,6 +124,10 @@ def open_partition(client: "Client", link: Link, partition: int, timeout: float)
         if not isinstance(reply, redis.ResponseError) or not refusals.is_missing_script(reply):
             break
         yield from client.load(link, "open", timeout)
+    if is_blind and refusals.reason(reply) == "absent":
+        with contextlib.suppress(Unavailable):
+            yield from client.execute(0, [], patience=timeout / 2)
+        raise redis.ConnectionError(f"partition {partition} cannot be made without partition 0")
     if isinstance(reply, redis.ResponseError):
         raise reply
     installation, partitions, clock, moment, is_lost, is_complete, lost_at, wanted = reply
@@ -117,7 +143,10 @@ def open_partition(client: "Client", link: Link, partition: int, timeout: float)
         bool(server.run),
     )
     # What the replicas have not confirmed may go in a failover, and is no loss.
-    client.seen[partition] = "" if Durability.read(wanted) else moment.decode()
+    if not Durability.read(wanted):
+        client.seen[partition] = moment.decode()
+    elif is_lost:
+        client.seen[partition] = ""
     link.opened.add(partition)
     if is_lost:
         yield from _after_loss(client)

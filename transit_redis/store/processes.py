@@ -104,7 +104,7 @@ def _has_retired(client: Client, pid: str, *, or_lost: bool = False) -> Flow[boo
 
 def lookup(client: Client, name: str) -> Flow[Named]:
     status, *bound = yield from client.call(
-        "lookup", (yield from _home(client, name)), {"name": name}
+        "lookup", (yield from _home(client, name)), {"name": name}, confirms=_shows_a_pid
     )
     if not bound:
         if status == b"lost":
@@ -119,6 +119,11 @@ def lookup(client: Client, name: str) -> Flow[Named]:
         raise Retired(f"The process named {name!r}, {named.pid}, has retired.")
     witness_birth(client, named.pid)
     return named
+
+
+def _shows_a_pid(reply: list[Any]) -> bool:
+    """If a failover undid its spawn, whoever held that pid would report a loss."""
+    return len(reply) > 1
 
 
 def bind(client: Client, name: str, named: Named) -> Flow[None]:

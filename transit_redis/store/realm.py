@@ -4,7 +4,7 @@ from transit_redis.core.errors import Invalid, TransitError, Unavailable
 from transit_redis.core.ids import Location
 from transit_redis.store import queues
 from transit_redis.store.client import Client
-from transit_redis.store.commands import Plain
+from transit_redis.store.commands import Call, Plain
 from transit_redis.store.durability import Durability
 from transit_redis.store.flow import Flow
 
@@ -37,9 +37,12 @@ def require(client: Client, replicas: int | None, fsync: bool | None) -> Flow[No
 
 def _check_possible(client: Client, partition: int, wanted: Durability) -> Flow[None]:
     question = Plain(*wanted.command(wanted.patience))
+    # With no write to wait for, any replica would pass. The first mark loads its script.
+    mark = Call("mark", Location(partition, ""), {})
+    yield from client.execute(partition, [mark])
     try:
-        (reply,) = yield from client.execute(
-            partition, [question], blocks_for=wanted.patience / 1000
+        _, reply = yield from client.execute(
+            partition, [mark, question], blocks_for=wanted.patience / 1000, unhurried=True
         )
     except Unavailable:
         raise

@@ -27,6 +27,8 @@ class Topology:
         self._primary: Node | None = None
         self._asked_at = 0.0
         self._homes: dict[int, Node] = {}
+        self._masters: list[tuple[int, int, Address]] = []
+        """The first and last slot of each range, and its master, as the cluster last gave them."""
 
     def known(self, partition: int) -> Node | None:
         if not self.mode:
@@ -41,6 +43,11 @@ class Topology:
             self._homes.pop(partition, None)
             self._asked_at = 0.0
             self._guides = self._guides[1:] + self._guides[:1]
+
+    def share_a_master(self, one: int, other: int) -> bool:
+        slots = [keys.slot(keys.hash_tag(partition)) for partition in (one, other)]
+        masters = [at for slot in slots for low, high, at in self._masters if low <= slot <= high]
+        return len(masters) == 2 and masters[0] == masters[1]
 
     def become_cluster(self) -> None:
         """A plain URL has led to a node of a cluster."""
@@ -80,6 +87,8 @@ class Topology:
             (reply,) = yield RoundTrip(link, [pack_command(words)], timeout)
         finally:
             link.give_back(link)
+        if isinstance(reply, redis.exceptions.NoPermissionError):
+            raise reply
         if isinstance(reply, redis.ResponseError):
             raise redis.ConnectionError(f"{urls.show(node.address or ('', 0))} answered: {reply}")
         return reply
@@ -96,11 +105,14 @@ class Topology:
     def _ask_cluster(self, guide: Address, partition: int, timeout: float) -> Flow[Node]:
         reply = yield from self._ask(Node(guide), (b"CLUSTER", b"SLOTS"), timeout)
         slot, homes, nodes = keys.slot(keys.hash_tag(partition)), [], set(self._target.hosts)
+        masters = []
         for first, last, *members in reply:
             # A node that does not know its own address is where it was reached.
             addresses = [((host or b"").decode() or guide[0], port) for host, port, *_ in members]
             nodes.update(addresses)
+            masters.append((first, last, addresses[0]))
             homes += addresses[:1] if first <= slot <= last else []
+        self._masters = masters
         kept = [address for address in self._guides if address in nodes]
         self._guides = kept + sorted(nodes - set(kept))
         if not homes:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import redis.connection
 
@@ -14,7 +14,7 @@ DEFAULT_URL = "redis://localhost:6379/0"
 Address: TypeAlias = tuple[str, int]
 
 _SCHEME = re.compile(r"(rediss?)(?:\+(sentinel|cluster))?|(unix|memory)")
-_OPTIONS = {"host", "port", "path", "db", "username", "password", "client_name"}
+_OPTIONS = {"db", "username", "password", "client_name"}
 _SENTINEL_OPTIONS = {"sentinel_username": "username", "sentinel_password": "password"}
 _TLS_OPTIONS = {
     name for name in inspect.signature(redis.SSLConnection).parameters if name.startswith("ssl_")
@@ -83,6 +83,10 @@ def _parse(transport: str, mode: str, rest: str) -> Target:
     # Such an @ follows part of a password, which would be shown as a host or an option.
     if "@" in parts.query + parts.fragment or ("@" in parts.path and transport != "unix"):
         raise Invalid("it has an @ after its host")
+    if "," in listed and not mode:
+        raise Invalid("several hosts need redis+sentinel:// or redis+cluster://")
+    if transport == "unix" and listed not in ("", "localhost"):
+        raise Invalid("a socket's path is absolute, and so follows three slashes")
     service, path = "", parts.path
     if mode == "sentinel":
         service, _, path = parts.path.removeprefix("/").partition("/")
@@ -101,8 +105,10 @@ def _parse(transport: str, mode: str, rest: str) -> Target:
         raise Invalid("a cluster has only database 0")
     tls = _TLS_OPTIONS if transport == "rediss" else set()
     sentinel = _SENTINEL_OPTIONS if mode == "sentinel" else {}
-    if unknown := sorted(options.keys() - _OPTIONS - tls - sentinel.keys()):
+    if unknown := sorted(parse_qs(parts.query).keys() - _OPTIONS - tls - sentinel.keys()):
         raise Invalid(f"Transit does not take the option {unknown[0]!r:.40}")
+    if options.get("ssl_cert_reqs", "none") not in ("none", "optional", "required"):
+        raise Invalid("ssl_cert_reqs must be none, optional or required")
     for_sentinels = {sentinel[name]: options.pop(name) for name in options.keys() & sentinel.keys()}
     for_sentinels |= {name: options[name] for name in options.keys() & tls}
     own = {name: value for name, value in options.items() if name not in ("host", "port")}
