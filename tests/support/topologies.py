@@ -44,7 +44,9 @@ class _Group:
 
 
 class Sentinels(_Group):
-    def __init__(self, folder, *options, replicas=2, sentinels=3, password=None):
+    """`down_after` is in milliseconds. Under load a short one can start a failover by itself."""
+
+    def __init__(self, folder, *options, replicas=2, sentinels=3, password=None, down_after=1000):
         self.password = password
         options = (*QUICK_SYNC, *options, *(("--masterauth", password) if password else ()))
         first = Server(_folder(folder, "data-0"), *options, password=password)
@@ -58,7 +60,7 @@ class Sentinels(_Group):
         wait_for_replicas(first, replicas)
         lines = [
             f"sentinel monitor {SERVICE} 127.0.0.1 {first.port} {sentinels // 2 + 1}",
-            f"sentinel down-after-milliseconds {SERVICE} 1000",
+            f"sentinel down-after-milliseconds {SERVICE} {down_after}",
             f"sentinel failover-timeout {SERVICE} 3000",
             *([f"sentinel auth-pass {SERVICE} {password}"] if password else []),
         ]
@@ -86,6 +88,11 @@ class Sentinels(_Group):
         sentinel = next(each for each in self.sentinels if each.process.poll() is None)
         port = sentinel.redis.sentinel_master(SERVICE)["port"]
         return next(each for each in self.data if each.port == port)
+
+    def set_down_after(self, millis):
+        for sentinel in self.sentinels:
+            if sentinel.process.poll() is None:
+                sentinel.redis.sentinel_set(SERVICE, "down-after-milliseconds", millis)
 
     def wait_for_successor(self, old):
         wait_for(lambda: self.primary is not old and _role(self.primary) == "master", 60)
@@ -137,7 +144,9 @@ class Cluster(_Group):
 
     def _is_settled(self, server):
         replicas = self._ask(server, "NODES").count(b"slave")
-        is_up = b"cluster_state:ok" in self._ask(server, "INFO")
+        # Without full coverage a node is "ok" before it has heard of every slot.
+        info = self._ask(server, "INFO")
+        is_up = b"cluster_state:ok" in info and b"cluster_slots_ok:16384" in info
         return is_up and replicas == len(self.servers) - 3
 
     @property
@@ -158,6 +167,17 @@ class Cluster(_Group):
         ranges = self._ask(self.live[0], "SLOTS")
         port = next(master[1] for first, last, master, *_ in ranges if first <= slot <= last)
         return next(each for each in self.servers if each.port == port)
+
+    def replica_of(self, master):
+        return next(
+            each
+            for each in self.live
+            if each.redis.info("replication").get("master_port") == master.port
+        )
+
+    def configure(self, setting, value):
+        for server in self.live:
+            server.redis.config_set(setting, value)
 
     def wait_for_successor(self, partition, old):
         wait_for(lambda: self.master_of(partition) is not old, 60)
