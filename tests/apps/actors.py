@@ -44,6 +44,9 @@ class Actor:
         self.count += 1
         return self.count
 
+    def weigh(self, turn: Turn, load):
+        self.count += len(load)
+
     def spin(self, turn: Turn):
         self.count += 1
         turn.send(turn.ref, "spin")

@@ -19,6 +19,9 @@ from transit_redis import App, current_job
 
 app = App()
 
+LEAK_MB = 100
+_leaked = []
+
 
 def _gates(name):
     """A test may release every attempt of a job, or one."""
@@ -50,6 +53,8 @@ def act(stage, name, action, gates=_gates):
             os.kill(os.getpid(), signal.SIGKILL)
         case "leave_thread":
             threading.Thread(target=time.sleep, args=[3600], name="stray", daemon=False).start()
+        case "leak":
+            _leaked.append(b"." * (LEAK_MB << 20))
         case "at_exit":
             atexit.register(stage.record, "exit", name)
         case _:

@@ -1,0 +1,49 @@
+import functools
+import os
+import subprocess
+
+import pytest
+
+from tests.apps import actors
+from tests.apps.fixtures import actors_app, serve, serve_actors, stage
+from tests.support.workers import ROOT, TRANSIT
+from transit_worker.vitals import FOLDER_VARIABLE
+
+__all__ = ["actors_app", "serve", "serve_actors", "stage"]
+
+
+@pytest.fixture(autouse=True)
+def own_health_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "health"))
+
+
+@pytest.fixture
+def own_server(start_server):
+    """It comes back from a kill with all that it has acknowledged."""
+    return start_server("--appendonly", "yes", "--appendfsync", "no")
+
+
+@pytest.fixture
+def own_app(own_server, realm):
+    with actors.make(own_server.url, realm) as app:
+        yield app
+
+
+@pytest.fixture
+def serve_with_defaults(stage, start_worker):
+    return functools.partial(start_worker, "tests.apps.actors:make")
+
+
+@pytest.fixture
+def transit(server, realm):
+    def run(*arguments, url=None):
+        return subprocess.run(
+            [*TRANSIT, *map(str, arguments)],
+            cwd=ROOT,
+            env={**os.environ, "TRANSIT_URL": url or server.url, "TRANSIT_REALM": realm},
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+
+    return run
