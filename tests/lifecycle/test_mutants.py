@@ -130,7 +130,9 @@ def first_failure(server, reach, mutant):
                 if mutant.region in regions:
                     carry_out(check, server)
             except (Exception, pytest.fail.Exception) as error:
-                assert not isinstance(error, Unavailable | Uncertain), "the server is the cause"
+                # A script that refuses every time is the mutant's doing.
+                is_outage = isinstance(error, Unavailable | Uncertain)
+                assert not is_outage or "answering: TRANSIT" in str(error), "the server failed"
                 # Neighbouring mutants tend to fall to the same check.
                 reach.insert(0, reach.pop(index))
                 return f"{check.func.__name__}: {error!r}"

@@ -3,8 +3,20 @@
 import pytest
 
 from tests.scripts.process_driver import Processes, job, message
-from transit_redis import TransitError, Unavailable
+from transit_redis import TransitError
+from transit_redis.store import scripts
 from transit_redis.store.durability import Durability
+from transit_redis.store.flow import run
+from transit_redis.store.links import Borrow, RoundTrip, pack_command
+
+
+def send_once(client, *words):
+    """The client itself would open the partition again, and retry."""
+    link = yield Borrow(client.links, client.topology.known(0), 10)
+    try:
+        return (yield RoundTrip(link, [pack_command(words)], 10))[0]
+    finally:
+        link.give_back(link)
 
 
 def test_the_setting_is_given_at_creation_and_changed_only_on_purpose(queue):
@@ -16,8 +28,11 @@ def test_the_setting_is_given_at_creation_and_changed_only_on_purpose(queue):
 
 def test_a_caller_that_goes_by_another_setting_is_refused_before_any_write(queue):
     before = queue.dump()
-    with pytest.raises(Unavailable, match="unopened"):
-        queue.call("configure", wanted="2 0", durability="1 0")
+    script = scripts.load("configure", queue.client.shebang)
+    args = {"now": "", "wanted": "2 0", "durability": "1 0"}
+    words = [*map(queue.key, script.keys), *(args[name] for name in script.args)]
+    reply = run(send_once(queue.client, "EVAL", script.source, len(script.keys), *words))
+    assert "TRANSIT unopened" in str(reply)
     assert queue.dump() == before
 
 
