@@ -2,16 +2,21 @@
 PYTHON ?= python3
 PYTEST_ARGS ?= -n 3
 BENCH_ARGS ?=
+CHAOS_ARGS ?=
+MATRIX_SERVERS ?= redis-7.0 redis-8 valkey
+MATRIX_PYTHONS ?= 3.11 3.13
 
 BIN := .venv/bin
 # Programs that scripts/install-tool.sh has put in the checkout come first.
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test matrix chaos lint bench
 
 help:
 	@echo "make demo    run a worker pool on a private server, and kill a worker midway"
 	@echo "make test    run the tests, installing a server if there is none"
+	@echo "make matrix  run the tests on each supported server and Python"
+	@echo "make chaos   run jobs and processes under faults, and check their history"
 	@echo "make lint    run ruff, mypy, luacheck and import-linter"
 	@echo "make bench   measure Transit beside other queues"
 
@@ -22,6 +27,14 @@ test: .venv/installed-dev
 	@$(WITH_TOOLS) sh scripts/install-tool.sh server
 	@$(WITH_TOOLS) sh scripts/install-tool.sh git
 	@$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+matrix:
+	@$(WITH_TOOLS) sh scripts/install-tool.sh git
+	@$(WITH_TOOLS) sh scripts/matrix.sh "$(MATRIX_SERVERS)" "$(MATRIX_PYTHONS)" $(PYTEST_ARGS)
+
+chaos: .venv/installed-dev
+	@$(WITH_TOOLS) sh scripts/install-tool.sh server
+	@$(WITH_TOOLS) $(BIN)/python -m chaos $(CHAOS_ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
