@@ -50,6 +50,21 @@ def test_a_pages_examples_run(page, project, server, realm):
         assert " passed" in project.run(project.python, "-m", "pytest")
 
 
+def test_the_acl_rule_in_the_manual_is_enough(project, start_server):
+    server = start_server()
+    (rule,) = re.findall(r"^ACL SETUSER[^`]*", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)
+    server.redis.execute_command(*rule.split())
+    project.url = f"redis://shop:secret@127.0.0.1:{server.port}/0"
+    project.environment["TRANSIT_REALM"] = "shop"
+    write_files(README, project)
+    project.start("worker", "tasks:app", "--runners", "1")
+
+    assert project.run(project.python, "main.py").split() == ["5", "999000", "42"]
+    for command in (["status"], ["processes", "list"], ["doctor"], ["realm", "init"]):
+        project.run(project.transit, *command)
+    assert {entry["object"] for entry in server.redis.acl_log()} <= {"config|get"}
+
+
 def test_the_readme_lists_every_page_and_no_link_is_broken():
     for page in PAGES:
         assert f"(docs/{page.name})" in README.read_text()
