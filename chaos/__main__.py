@@ -20,7 +20,7 @@ def _options() -> argparse.Namespace:
     add("--topology", action="append", choices=SITES, help="repeatable (default: all)")
     add("--seed", type=int, default=1, help="(default: 1)")
     add("--jobs", type=int, default=20_000, help="for each topology (default: 20000)")
-    add("--faults", type=int, default=14, help="for each topology (default: 14)")
+    add("--faults", type=int, default=16, help="for each topology (default: 16)")
     add("--only", action="append", choices=kinds, help="a kind of fault; repeatable (default: all)")
     add("--time-limit", type=float, default=600, help="seconds for each topology (default: 600)")
     add("--keep", type=Path, metavar="DIR", help="leave the history and the logs here")

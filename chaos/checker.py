@@ -68,7 +68,7 @@ def no_job_lost(facts: Facts) -> Iterator[str]:
             yield f"{name} was acknowledged, and has no final outcome"
     for name, status, _ in facts.rows("seen"):
         if status == "missing":
-            yield f"{name} was acknowledged, and then was not there"
+            yield f"{name} had an outcome, and later had none"
 
 
 def one_final_outcome(facts: Facts) -> Iterator[str]:

@@ -3,7 +3,7 @@
 ack      name kind job-id not-before    Redis acknowledged a job
 start    name kind job-id time token    A handler began. The token is unique to this attempt
 end      name token how                 It returned or raised
-seen     name status token              Someone saw a final outcome, or found the job `missing`
+seen     name status token              Someone saw a final outcome, or found one `missing`
 sent     sender process number          Redis acknowledged a message
 log      process look entry...          A process's committed log. Looks count upwards
 held     name os-pid                    A handler waits for a fault

@@ -1,5 +1,6 @@
 """Reads each job's outcome twice: as soon as it has one, and again much later."""
 
+import itertools
 import threading
 from collections import defaultdict, deque
 
@@ -7,7 +8,7 @@ from chaos.caller import Caller
 from transit_redis import JobFailed
 from transit_redis.core import codec, records
 from transit_redis.core.ids import PactId
-from transit_redis.store.commands import Call
+from transit_redis.store.commands import Plain, always
 from transit_redis.store.flow import run
 
 Watched = tuple[str, str]
@@ -15,19 +16,14 @@ Watched = tuple[str, str]
 
 # Both looks must come before a queue forgets the job, which takes 500,000 newer ones.
 SECOND_LOOK_AFTER = 50_000
-_PIPELINE = 500
+_AT_ONCE = 2000
+_SAMPLE = 2
 
 
-def _is_settled(reply: list[bytes]) -> bool:
-    return len(reply) > 2 and reply[4].startswith(b"settled")
-
-
-def _outcome(reply: list[bytes]) -> str | None:
-    if len(reply) <= 2:
-        return "missing -"
-    if not _is_settled(reply):
+def _outcome(state: bytes | None) -> str | None:
+    if not state or not state.startswith(b"settled"):
         return None
-    pact = records.Pact.read(reply[4])
+    pact = records.Pact.read(state)
     result = pact.report[records.TIMING.size :]
     return f"{pact.status} {codec.decode(result) if pact.status == 'succeeded' else '-'}"
 
@@ -54,12 +50,15 @@ class Observer:
         self._finished += ended
         with self._lock:
             self.unfinished -= len(ended)
+        # The public API is an observer too, of a sample.
+        for job in itertools.islice(ended, _SAMPLE):
+            self.await_result(*job)
         self.look_again(leave=SECOND_LOOK_AFTER)
 
     def look_again(self, leave: int = 0) -> None:
         jobs = [self._finished.popleft() for _ in range(len(self._finished) - leave)]
-        reopened = set(jobs) - self._read(jobs)
-        self._caller.history.write_many("seen", (f"{name} unfinished -" for name, _ in reopened))
+        gone = set(jobs) - self._read(jobs)
+        self._caller.history.write_many("seen", (f"{name} missing -" for name, _ in gone))
 
     def has_ended(self, job_id: str) -> bool:
         return self._caller.read(self._caller.app.job(job_id).status).is_final
@@ -73,25 +72,25 @@ class Observer:
         self._caller.history.write("seen", f"{name} {outcome}")
 
     def _read(self, jobs: list[Watched]) -> set[Watched]:
-        """What `job.status()` sends, pipelined. Records and returns those that have ended."""
-        calls = defaultdict(list)
+        """Records and returns those that have ended."""
+        by_place = defaultdict(list)
         for job in jobs:
-            local, location = PactId.parse(job[1])
-            args = {"id": local, "detail": 0, "watcher": "", "since": ""}
-            calls[location.partition].append(
-                (job, Call("inspect", location, args, (), _is_settled))
-            )
+            by_place[job[1].partition(".")[2]].append(job)
         outcomes: dict[Watched, str] = {}
-        for partition, pairs in calls.items():
-            for start in range(0, len(pairs), _PIPELINE):
-                some, commands = zip(*pairs[start : start + _PIPELINE], strict=True)
-                replies = self._execute(partition, commands)
-                for job, reply in zip(some, replies, strict=True):
-                    if outcome := _outcome(reply):
+        for neighbours in by_place.values():
+            for start in range(0, len(neighbours), _AT_ONCE):
+                some = neighbours[start : start + _AT_ONCE]
+                for job, state in zip(some, self._states(some), strict=True):
+                    if outcome := _outcome(state):
                         outcomes[job] = outcome
         self._caller.history.write_many("seen", (f"{j[0]} {o}" for j, o in outcomes.items()))
         return set(outcomes)
 
-    def _execute(self, partition: int, commands: tuple[Call, ...]) -> list[list[bytes]]:
-        client = self._caller.app.client
-        return self._caller.read(lambda: run(client.execute(partition, commands, patience=5)))
+    def _states(self, jobs: list[Watched]) -> list[bytes | None]:
+        """One command, where `job.result()` would cost more for each job than running it does."""
+        client, location = self._caller.app.client, PactId.parse(jobs[0][1]).location
+        ids = (job_id.partition(".")[0] for _, job_id in jobs)
+        command = Plain(b"HMGET", client.key("states", location), *ids)
+        # As for any result, it does not count until the replica has it.
+        command.confirms = always
+        return self._caller.read(lambda: run(client.execute(location.partition, [command]))[0])

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import signal
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tests.support.waiting import wait_for
 # Redis writes its log before it replies, so that a restart loses nothing acknowledged.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 FOR_EVER = float("inf")
+
+Action = Callable[[Server], None]
 
 
 def until(condition: Callable[[], object]) -> None:
@@ -71,7 +74,22 @@ class Standalone(Site):
 class Replicated(Site):
     """Each primary has one replica, so the replica that confirms is the one that is promoted."""
 
+    faults: tuple[str, ...] = (*Site.faults, "failover", "freeze")
     data: list[Server]
+
+    def _replace_primary(self, chance: random.Random, remove: Action, restore: Action) -> None:
+        raise NotImplementedError
+
+    def failover(self, chance: random.Random) -> None:
+        self._replace_primary(chance, Server.kill, Server.start)
+
+    def freeze(self, chance: random.Random) -> None:
+        """The old primary wakes with its clients still connected, unaware of its successor."""
+        self._replace_primary(
+            chance,
+            lambda server: server.process.send_signal(signal.SIGSTOP),
+            lambda server: server.process.send_signal(signal.SIGCONT),
+        )
 
     def _replicas(self, primary: Server) -> list[Server]:
         ports = {
@@ -104,8 +122,6 @@ def _has_waiter(server: Server) -> bool:
 
 
 class Sentinel(Replicated):
-    faults = (*Site.faults, "failover")
-
     def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
         self._group = topologies.Sentinels(folder, *DURABLE, replicas=1)
         stack.callback(self._group.close)
@@ -125,17 +141,18 @@ class Sentinel(Replicated):
             lambda: all(map(agrees, self._group.sentinels)) and self._replicas(self._group.primary)
         )
 
-    def failover(self, chance: random.Random) -> None:
+    def _replace_primary(self, chance: random.Random, remove: Action, restore: Action) -> None:
         old = self._group.primary
-        old.kill()
+        remove(old)
         until(lambda: self._group.primary is not old)
-        old.start()
-        # The sentinels would do this too, but only after eight seconds.
+        restore(old)
+        # It takes writes for a while. The sentinels would end that, but only after eight seconds.
+        time.sleep(chance.uniform(0.2, 1))
         old.redis.replicaof("127.0.0.1", self._group.primary.port)
 
 
 class Cluster(Replicated):
-    faults = (*Site.faults, "failover", "reshard")
+    faults = (*Replicated.faults, "reshard")
 
     def __init__(self, stack: contextlib.ExitStack, folder: Path) -> None:
         self._group = topologies.Cluster(folder, *DURABLE)
@@ -160,12 +177,13 @@ class Cluster(Replicated):
 
         until(is_whole)
 
-    def failover(self, chance: random.Random) -> None:
-        partition = chance.randrange(PARTITIONS)
-        old = self._group.master_of(partition)
-        old.kill()
-        until(lambda: self._group.master_of(partition) is not old)
-        old.start()
+    def _replace_primary(self, chance: random.Random, remove: Action, restore: Action) -> None:
+        old = self.primary(chance)
+        until(lambda: self._replicas(old))
+        (heir,) = self._replicas(old)
+        remove(old)
+        until(lambda: heir.redis.info("replication")["role"] == "master")
+        restore(old)
 
     def reshard(self, chance: random.Random) -> None:
         partition = chance.randrange(PARTITIONS)

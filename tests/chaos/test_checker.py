@@ -51,7 +51,6 @@ DOCTORED = [
     ("no_job_lost", adding("seen a missing -")),
     ("one_final_outcome", replacing("seen a ", "seen a succeeded a1\nseen a ")),
     ("one_final_outcome", adding("seen a failed -")),
-    ("one_final_outcome", adding("seen a unfinished -")),
     ("one_final_outcome", replacing(TOLD, " 3/told/p-2/failed/-")),
     ("outcomes_are_earned", replacing("a2 returned", "a2 raised")),
     ("outcomes_are_earned", replacing("seen a succeeded a2", "seen a succeeded c1")),

@@ -12,8 +12,8 @@ from tests.support.workers import ROOT
 EVERYWHERE = {"kill_runner", "kill_worker", "pause", "drop_replies", "restart"}
 KINDS = {
     "standalone": EVERYWHERE,
-    "sentinel": EVERYWHERE | {"failover"},
-    "cluster": EVERYWHERE | {"failover", "reshard"},
+    "sentinel": EVERYWHERE | {"failover", "freeze"},
+    "cluster": EVERYWHERE | {"failover", "freeze", "reshard"},
 }
 
 pytestmark = pytest.mark.timeout(400)
