@@ -45,7 +45,7 @@ def test_it_sees_only_the_live_workers_that_it_is_asked_about(stage, serve_actor
 
     until(f"healthy: Healthy: worker {worker.pid}")
 
-    assert health("--pid", worker.pid).startswith("healthy")
+    assert health("--live", "--pid", worker.pid).startswith("healthy")
     assert health("--pid", os.getpid()).startswith("absent")
     assert health("--realm", "another").startswith("absent")
     assert [event.pid for event in stage.events("import")] == worker.runner_pids()
