@@ -7,6 +7,7 @@ seen     name status token              Someone saw a final outcome, or found on
 sent     sender process number          Redis acknowledged a message
 log      process look entry...          A process's committed log. Looks count upwards
 held     name os-pid                    A handler waits for a fault
+freed    name os-pid                    It has stopped waiting
 fault    kind time unfinished-jobs
 doubt    error                          A call raised Uncertain or Unavailable
 trouble  word...                        Something that no fault excuses

@@ -65,7 +65,14 @@ class Mail:
         app = self._caller.app
         for info in self._caller.read(lambda: app.processes(blocked=True)):
             with contextlib.suppress(Invalid):
-                self._caller.write(lambda pid=info.pid: [app.ref(Node, pid).retry()])
+                self._retry(app.ref(Node, info.pid))
+
+    def _retry(self, node: Ref[Node]) -> None:
+        def retry() -> list[Ref[Node]]:
+            node.retry()
+            return [node]
+
+        self._caller.write(retry)
 
     def look_at_all(self) -> int:
         """Returns how many messages and outcomes have yet to be taken."""

@@ -7,6 +7,8 @@ import signal
 import time
 from pathlib import Path
 
+import psutil
+
 from chaos.fleet import Fleet
 from chaos.history import History
 from chaos.mail import Mail
@@ -25,6 +27,13 @@ def plan(seed: int, kinds: list[str], count: int) -> list[str]:
     while len(faults) < count:
         faults += chance.sample(kinds, len(kinds))
     return faults[:count]
+
+
+def _is_dead(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Saboteur:
@@ -69,13 +78,18 @@ class Saboteur:
             gate.touch()
             self._observer.await_result(*watched)
             self._mail.look(node)
+            # The runner wakes first, or its supervisor might spare Redis the stale result.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(runner, signal.SIGCONT)
+            until(lambda: [job, str(runner)] in self._history.rows("freed") or _is_dead(runner))
             worker.signal_group(signal.SIGCONT)
         else:
             getattr(self._site, kind)(chance)
         self._site.heal()
         self._fleet.fill()
-        gate.touch()
-        self._observer.await_result(*watched)
+        if not gate.exists():
+            gate.touch()
+            self._observer.await_result(*watched)
 
     def _holder(self, name: str) -> tuple[int, Worker] | None:
         """The live runner that has it."""

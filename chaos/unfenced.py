@@ -8,10 +8,12 @@ from pathlib import Path
 
 from tests.support.workers import ROOT
 
+# Renewals still need a held pact: one that reopened a job would hide its second outcome.
 _EDITS = {
-    "return state.kind == 'held' and state.retainer == retainer": "return true",
-    # A pact that nobody holds has no expiry to compare.
-    "now <= state.expiry": "now <= (state.expiry or now)",
+    " and state.retainer == retainer": "",
+    "on_settle(state, retainer)\n  if is_holder(state, retainer)": (
+        "on_settle(state, retainer)\n  if is_holder(state, retainer) or state.kind == 'settled'"
+    ),
 }
 
 

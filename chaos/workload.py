@@ -47,8 +47,11 @@ class Attempt:
 def _hold(name: str, gate: str) -> None:
     """Keeps a handler busy until a fault has struck."""
     _history().write("held", f"{name} {os.getpid()}")
-    while not os.path.exists(gate):
-        time.sleep(0.02)
+    try:
+        while not os.path.exists(gate):
+            time.sleep(0.02)
+    finally:
+        _history().write("freed", f"{name} {os.getpid()}")
 
 
 def quick(name: str, kind: str) -> str:

@@ -44,7 +44,7 @@ def test_nothing_is_lost_to_one_fault_of_each_kind(tmp_path, topology, kinds):
 
 
 def test_without_fencing_a_job_gets_two_outcomes():
-    done = chaos("--topology standalone --jobs 200 --faults 2 --only pause --without-fencing")
+    done = chaos("--topology standalone --jobs 200 --faults 3 --only pause --without-fencing")
 
     assert done.returncode == 1
     assert "VIOLATION of one_final_outcome on standalone" in done.stdout
