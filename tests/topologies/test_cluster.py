@@ -18,7 +18,8 @@ from tests.topologies.helpers import (
     paused,
 )
 from transit_redis import HistoryLost, Unavailable
-from transit_redis.store import keys
+from transit_redis.store import keys, queues
+from transit_redis.store.flow import run
 
 # With two workers, a shorter lease could lapse from load alone.
 LEASE = 3
@@ -65,7 +66,8 @@ def test_a_plain_url_to_any_node_finds_the_cluster(cluster, connect, serve_actor
     assert app.client.known_partitions == 16
 
 
-def test_a_stalled_reshard_pauses_one_partition(cluster, connect, hasty, serve_actors, stage):
+def test_a_stalled_reshard_pauses_one_partition(own_cluster, connect, hasty, serve_actors, stage):
+    cluster = own_cluster
     for _ in range(2):
         serve_actors(*RIVAL, url=cluster.url)
     app, impatient = connect(cluster.url), hasty(cluster.url)
@@ -82,6 +84,9 @@ def test_a_stalled_reshard_pauses_one_partition(cluster, connect, hasty, serve_a
         assert_jobs_go_elsewhere(app, {0})
         with pytest.raises(Unavailable, match="slot is moving"):
             impatient.ref(Actor, actor.pid).send("add")
+        # A worker's poll needs few keys. If it got through, the leases would not be spared.
+        with pytest.raises(Unavailable, match="slot is moving"):
+            run(queues.survey(impatient.client, 0, queues.Routes()))
         time.sleep(max(lapsed - time.monotonic(), 0))
         assert not waiting[0].done()
 

@@ -12,7 +12,8 @@ from transit_redis import Denied, Incompatible, Unavailable
 
 
 def fail_over(group, old):
-    group.set_down_after(500)
+    # Sentinels pass over a replica that lost its primary ten times this long before.
+    group.set_down_after(2500)
     new = group.wait_for_successor(old)
     group.set_down_after(NEVER)
     return new

@@ -85,16 +85,20 @@ class Client:
         return keys.key(self.settings.realm, location.partition, name, location.queue)
 
     def _make_head(
-        self, name: str, location: Location, shebang: bool
+        self, name: str, location: Location, shebang: bool, mode: str
     ) -> tuple[tuple[Any, ...], tuple[str, ...]]:
         script = scripts.load(name, shebang)
         declared = [self.key(key, location) for key in script.keys]
+        if mode == "cluster":
+            # A key that never exists makes a moving slot refuse every script alike. Otherwise a
+            # worker's poll would get through, and hide the outage from `lua/silence.lua`.
+            declared.append(self.key("meta", location) + b":absent")
         return (b"EVALSHA", script.sha, len(declared), *declared), script.args
 
     def pack(
         self, script: str, location: Location, args: Mapping[str, Any], rest: Sequence[bytes] = ()
     ) -> bytes:
-        head, names = self._head(script, location, self.shebang)
+        head, names = self._head(script, location, self.shebang, self.topology.mode)
         opened = self.opened.get(location.partition)
         args = {
             "now": self.clock() if self.clock else b"",
