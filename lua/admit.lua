@@ -4,33 +4,50 @@ local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
 
+local admit = {}
+
 local INLINE_BYTES = 2048
+
+function admit.first_state(spec)
+  if spec.start == '' then
+    return lifecycle.AVAILABLE
+  end
+  return { kind = 'deferred', reclaimable_at = partition.instant(spec.start) }
+end
+
+-- Returns what is to follow the preamble of the job's record.
+function admit.store_payload(id, payload)
+  if #payload <= INLINE_BYTES then
+    return payload
+  end
+  redis.call('HSET', keys.blobs, id, payload)
+  return ''
+end
+
+-- A delayed job is news only if it is now the next to fall due.
+function admit.announce(id, pact)
+  if pact.place ~= 'delayed' or redis.call('ZRANK', keys.delayed, id) == 0 then
+    places.wake(keys.wake)
+  end
+end
 
 local function first_version(spec)
   if spec.start == '' and spec.priority == 0 then
     return pacts.NEW
   end
-  local state = lifecycle.AVAILABLE
-  if spec.start ~= '' then
-    state = { kind = 'deferred', reclaimable_at = partition.instant(spec.start) }
-  end
+  local state = admit.first_state(spec)
   local place, ticket = places.choose(state, spec, 0, '')
   return pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
 end
 
--- The payload of ids[i] is payloads[first + i - 1].
-return function(header, ids, payloads, first)
-  local spec = pacts.spec(header)
-  local pact = first_version(spec)
+local function admit_plain(header, ids, payloads, first)
+  local pact = first_version(pacts.spec(header))
   local preamble = header .. '\n' .. partition.integer(partition.now) .. '\n'
   local records, states = {}, {}
   for i = 1, #ids do
-    local id, payload = ids[i], payloads[first + i - 1]
-    if #payload > INLINE_BYTES then
-      redis.call('HSET', keys.blobs, id, payload)
-      payload = ''
-    end
-    records[2 * i - 1], records[2 * i] = id, preamble .. payload
+    local id = ids[i]
+    records[2 * i - 1] = id
+    records[2 * i] = preamble .. admit.store_payload(id, payloads[first + i - 1])
     if pact.text then
       states[2 * i - 1], states[2 * i] = id, pact.text
     end
@@ -42,9 +59,22 @@ return function(header, ids, payloads, first)
   end
   places.enter(ids, pact)
   redis.call('HINCRBY', keys.counters, 'admitted', #ids)
-  -- A delayed job is news only if it is now the next to fall due.
-  if pact.place ~= 'delayed' or redis.call('ZRANK', keys.delayed, ids[1]) == 0 then
-    places.wake(keys.wake)
+  admit.announce(ids[1], pact)
+end
+
+-- The payload of ids[i] is payloads[first + i - 1]. For `after`, see flow.lua.
+-- Returns, by position, the ids of earlier jobs that stand in for some of them.
+function admit.jobs(header, ids, payloads, first, after)
+  local spec, stand_ins = pacts.spec(header), {}
+  if spec.flow then
+    for i, id in ipairs(ids) do
+      stand_ins[i] = require('flow')(header, id, payloads[first + i - 1], after)
+    end
+  else
+    admit_plain(header, ids, payloads, first)
   end
   places.add_route(args.queue, spec.task)
+  return stand_ins
 end
+
+return admit

@@ -17,6 +17,7 @@ local claim = { unmet_task = false, blocked = false, missing = 0 }
 local now = partition.now
 local DUE_PER_CALL = 250
 local SKIPPED_PER_CALL = 250
+local THROTTLED_PER_STEP = 10
 local BLOB_BYTES_PER_CALL = 1024 * 1024
 -- A job claimed ahead starts a little later, which must not be past its deadline.
 local DEADLINE_MARGIN = 1000
@@ -66,6 +67,9 @@ local function each_due(place, index, limit, visit)
 end
 
 local function requeue(id, pact, spec)
+  if spec.flow then
+    return require('gates').pass(id, pact, spec)
+  end
   local place, ticket = places.choose(pact.state, spec, pact.crashes, '')
   moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
 end
@@ -109,6 +113,12 @@ local function excuse(id, pact)
   return after
 end
 
+local function spend_rate(spec)
+  if spec.interval then
+    require('throttle').spend(spec)
+  end
+end
+
 -- Moves one candidate out of its place, or returns false to leave it at the front.
 local function consider(id, pact, record)
   local spec = pacts.spec(record)
@@ -123,8 +133,14 @@ local function consider(id, pact, record)
   elseif not entry then
     claim.unmet_task = spec.task
     return false
+  elseif spec.interval and not places.is_suspect(pact) and not require('throttle').allows(spec) then
+    if string.find(pact.place, '^rate:') then
+      return false
+    end
+    requeue(id, pact, spec)
   elseif not entry.lane then
     park(id, pact, spec)
+    spend_rate(spec) -- Or it would park the whole line, for a worker that has the task to put back.
   elseif not (spec.process and excuse(id, pact)) then
     local once = (spec.once == '' and entry.once or spec.once) == '1'
     local urgent = deadline and deadline - now < DEADLINE_MARGIN
@@ -133,6 +149,7 @@ local function consider(id, pact, record)
       return false
     end
     take(id, pact, record, once, spec.process and entry.inputs)
+    spend_rate(spec)
   end
   return true
 end
@@ -170,7 +187,7 @@ local function from_line(line, count)
   local ids, members = places.line_front(line, count)
   return #ids, each(ids, function(id, pact, record)
     if not record or pact.place ~= line then
-      claim.missing = claim.missing + redis.call('ZREM', keys.lines, members[id])
+      claim.missing = claim.missing + redis.call('ZREM', places.line_set(line), members[id])
       return true
     end
     return room > 0 and consider(id, pact, record)
@@ -178,9 +195,9 @@ local function from_line(line, count)
 end
 
 -- Returns whether the source is now empty, so that the next one may be served.
-local function drain(source, allowance)
+local function drain(source, allowance, step)
   while room > 0 and allowance > 0 do
-    local count = math.min(room, allowance)
+    local count = math.min(room, allowance, step or room)
     local seen, passed
     if source == 'ready' then
       seen, passed = from_ready(count)
@@ -196,15 +213,45 @@ local function drain(source, allowance)
   return false
 end
 
+-- Returns whether the next source may be served.
+local function drain_throttled()
+  local throttle = require('throttle')
+  for _, line in ipairs(throttle.due_lines()) do
+    if room == 0 or claim.blocked or claim.unmet_task then
+      return false
+    end
+    drain(line, room + THROTTLED_PER_STEP, THROTTLED_PER_STEP)
+    throttle.reschedule(line, not places.line_front(line, 1)[1])
+  end
+  return not (claim.blocked or claim.unmet_task)
+end
+
+-- Jobs with a rate and the ready list take turns to go first, so that neither starves the other.
+local function drain_ready()
+  if redis.call('EXISTS', keys.throttled) == 0 then
+    return drain('ready', room + SKIPPED_PER_CALL)
+  elseif redis.call('HINCRBY', keys.counters, 'turns', 1) % 2 == 0 then
+    return drain_throttled() and drain('ready', room + SKIPPED_PER_CALL)
+  end
+  return drain('ready', room + SKIPPED_PER_CALL) and drain_throttled()
+end
+
 -- Claims up to `limit` into holdings, from each of the newline-separated `sources` in turn. First
 -- it ends up to `reap_limit` lapsed leases, and queues what has fallen due.
 function claim.run(sources, limit, reap_limit)
+  if places.is_paused() then
+    return
+  end
   room, blob_bytes, has_blobs = limit, 0, redis.call('EXISTS', keys.blobs) == 1
   each_due('leases', keys.leases, silence.respite() and 0 or reap_limit, reap)
   each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
   local has_lines = redis.call('EXISTS', keys.lines) == 1
   for source in string.gmatch(sources, '[^\n]+') do
-    if (has_lines or source == 'ready') and not drain(source, room + SKIPPED_PER_CALL) then
+    if source == 'ready' then
+      if not drain_ready() then
+        return
+      end
+    elseif has_lines and not drain(source, room + SKIPPED_PER_CALL) then
       return
     end
   end

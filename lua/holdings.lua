@@ -18,7 +18,7 @@ end
 function holdings.with_payload(id, record, inputs)
   if pacts.spec(record).process then
     return require('visits').record(id, record, inputs)
-  elseif string.find(record, '^[^\n]*\n%d+\n$') then
+  elseif string.find(record, pacts.PREAMBLE .. '$') then
     return record .. (redis.call('HGET', keys.blobs, id) or '')
   end
   return record

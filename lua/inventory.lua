@@ -9,7 +9,8 @@ local CONTAINERS = {
   outbox = { keys.outbox, 'ZCARD', keys.meta },
   timers = { keys.timers, 'HLEN', keys.meta },
   agenda = { keys.agenda, 'ZCARD', keys.counters },
-  followers = { keys.followers, 'HLEN', keys.counters },
+  followers = { keys.followers, 'ZCARD', keys.counters },
+  holds = { keys.holds, 'HLEN', keys.counters },
 }
 
 -- Returns `change`, which is what a command that added or removed entries answered.

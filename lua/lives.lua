@@ -52,7 +52,7 @@ function lives.finish(process, pact)
   local home, name = string.match(process.name, '^(%d+) (.*)$')
   if home and home ~= args.partition then
     local channel = '.' .. home .. '.'
-    outbox.add(channel, outbox.output('unbind', channel, '', processes.pid(process), name, ''))
+    outbox.send(outbox.output('unbind', channel, '', processes.pid(process), name, ''))
   end
   remind(process, 'x', 'clean', partition.now, false)
   local taken = lifecycle.on_claim('retirement', partition.now, 0)

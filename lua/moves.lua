@@ -2,6 +2,7 @@
 -- that one command serves a batch. Call flush before reading what was moved.
 local places = require('places')
 local retention = require('retention')
+local watchers = require('watchers')
 
 local moves = {}
 
@@ -20,20 +21,6 @@ function moves.archive(id, entry)
   redis.call('HSET', keys.history, id, string.sub(history, first))
 end
 
--- A hint to each client that waits for one of these. They also poll, so a failure is ignored.
-local function announce(ids)
-  if redis.call('EXISTS', keys.watchers) == 0 then
-    return
-  end
-  local watchers = redis.call('HMGET', keys.watchers, unpack(ids))
-  for i = 1, #ids do
-    for watcher in string.gmatch(watchers[i] or '', '%S+') do
-      redis.pcall('SPUBLISH', keys.meta .. ':' .. watcher, ids[i])
-    end
-  end
-  redis.call('HDEL', keys.watchers, unpack(ids))
-end
-
 -- A settled state carries its report: the result or the error.
 local function store(ids, pact, reports)
   local fields, text = {}, pact.text
@@ -43,46 +30,30 @@ local function store(ids, pact, reports)
   redis.call('HSET', keys.states, unpack(fields))
 end
 
--- Sends each job's outcome to the process that awaits it, if one does.
-local function tell_followers(ids, pact, reports)
-  if redis.call('EXISTS', keys.followers) == 0 then
-    return
-  end
-  local outbox, followers = require('outbox'), redis.call('HMGET', keys.followers, unpack(ids))
-  for i = 1, #ids do
-    if followers[i] then
-      local job = ids[i] .. '.' .. args.partition .. '.' .. args.queue
-      local outcome = pact.status .. ' ' .. pact.cause .. '\n' .. reports[i]
-      outbox.add(followers[i], outbox.output('outcome', followers[i], '', job, ids[i], outcome))
-    end
-  end
-  require('inventory').count('followers', -redis.call('HDEL', keys.followers, unpack(ids)))
-end
-
 local function finish(ids, pact, reports)
   redis.call('HINCRBY', keys.counters, pact.status, #ids)
-  announce(ids)
-  tell_followers(ids, pact, reports)
+  if redis.call('EXISTS', keys.followers) == 1 then
+    require('followers').tell_all(ids, pact, reports)
+  end
   if pact.forget_at > 0 and pact.forget_at <= pact.ended_at then
     retention.forget(ids)
-    return
+  else
+    store(ids, pact, reports)
+    retention.enter(ids, pact)
+    if pact.status == 'succeeded' then
+      retention.drop_payloads(ids)
+    end
   end
-  store(ids, pact, reports)
-  retention.enter(ids, pact)
-  if pact.status == 'succeeded' then
-    retention.drop_payloads(ids)
+  if redis.call('EXISTS', keys.holds) == 1 then
+    require('gates').free(ids)
   end
 end
 
-local ids, reports, count, source, target = {}, {}, 0, nil, nil
-
-function moves.flush()
-  if count == 0 then
-    return
-  end
+local function write(ids, reports, source, target)
   if source.place ~= 'leases' or target.place ~= 'leases' then
     places.leave(ids, source)
   end
+  watchers.tell(ids, target.state.kind == 'settled')
   if target.place == 'idle' then
     require('processes').rest(ids, target)
   elseif target.state.kind == 'settled' then
@@ -91,7 +62,17 @@ function moves.flush()
     store(ids, target)
     places.enter(ids, target)
   end
-  ids, reports, count = {}, {}, 0
+end
+
+local ids, reports, count, source, target = {}, {}, 0, nil, nil
+
+-- Writing a final outcome can make moves of its own, so nothing is pending meanwhile.
+function moves.flush()
+  if count > 0 then
+    local pending, pending_reports = ids, reports
+    ids, reports, count = {}, {}, 0
+    write(pending, pending_reports, source, target)
+  end
 end
 
 local function is_same_move(before, after)

@@ -11,6 +11,16 @@ function outbox.output(kind, destination, detail, source, name, body)
   return table.concat({ kind, destination, detail, source, name }, '\t') .. '\n' .. body
 end
 
+-- The channel of an output to a process is its pid. All that create or change other things in a
+-- queue share one, which is that queue's location.
+local FOR_A_PROCESS = {
+  input = true, outcome = true, withdraw = true, named = true, retire = true, clean = true,
+}
+
+function outbox.channel(kind, destination)
+  return FOR_A_PROCESS[kind] and destination or string.match(destination, '%..*$')
+end
+
 function outbox.has(channel)
   return redis.call('ZLEXCOUNT', keys.outbox, '[' .. channel .. '\1', '(' .. channel .. '\2') > 0
 end
@@ -24,7 +34,8 @@ local function next_number()
   return string.format('%016d', number)
 end
 
-function outbox.add(channel, output)
+function outbox.send(output)
+  local channel = outbox.channel(string.match(output, '^(%l+)\t([^\t]*)'))
   redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. next_number() .. output)
   inventory.count('outbox', 1)
   if redis.call('ZADD', keys.channels, 'NX', partition.integer(partition.now), channel) == 1 then

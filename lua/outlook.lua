@@ -1,5 +1,6 @@
 -- What a queue has in store, for a runner that is deciding whether to claim or to wait.
 local partition = require('partition')
+local places = require('places')
 local silence = require('silence')
 
 local outlook = {}
@@ -26,10 +27,13 @@ end
 
 -- {milliseconds until something is claimable outside the lines, or -1 for never; the lines}
 function outlook.read()
+  if places.is_paused() then
+    return { -1, {} }
+  end
   local wait = 0
   if redis.call('EXISTS', keys.ready) == 0 then
     local lapse = math.max(first_score(keys.leases) + 1, partition.now + (silence.respite() or 0))
-    local due = math.min(first_score(keys.delayed), lapse)
+    local due = math.min(first_score(keys.delayed), first_score(keys.throttled), lapse)
     wait = due == math.huge and -1 or math.max(0, due - partition.now)
   end
   return { wait, outlook.lines() }

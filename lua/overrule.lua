@@ -7,12 +7,12 @@ local settle = require('settle')
 
 local overrule = {}
 
-local function finish(id, pact, spec, status, cause)
+local function finish(id, pact, spec, status, cause, report)
   local taken = pacts.change(pact, {
     state = lifecycle.on_claim('overrule', partition.now, 0), generation = pact.generation + 1,
   })
   moves.flush()
-  moves.add(id, pact, settle(taken, 'overrule', status, cause, spec.keep))
+  moves.add(id, pact, settle(taken, 'overrule', status, cause, spec.keep), report)
   moves.flush()
 end
 
@@ -42,6 +42,23 @@ end
 -- A job that had already failed is kept as failed, so that its error is not forgotten.
 function overrule.expire(id, pact, spec)
   finish(id, pact, spec, pact.failures + pact.crashes > 0 and 'failed' or 'cancelled', 'expired')
+end
+
+-- Fails a waiting job if one of its inputs has failed, or moves it on if they have all come.
+function overrule.heed_inputs(id)
+  local inputs, spec = require('inputs'), pacts.spec(redis.call('HGET', keys.pacts, id))
+  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  if pact.state.kind == 'settled' then
+    return
+  end
+  local cause, report = inputs.failure(id, spec)
+  if cause then
+    overrule.void_entry(id, pact)
+    finish(id, pact, spec, 'failed', cause, report)
+  elseif pact.place == 'inputs' and inputs.are_complete(id, spec) then
+    require('gates').pass(id, pact, spec)
+    require('places').wake(keys.wake)
+  end
 end
 
 function overrule.condemn(id, pact, spec)

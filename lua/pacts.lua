@@ -5,27 +5,47 @@ local lifecycle = require('lifecycle')
 
 local pacts = {}
 
-local SPEC = '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t'
+local SPEC = '^' .. string.rep('([^\t]*)\t', 7)
 local specs = {}
 
--- What never changes about a pact, from its record or from the header that starts its record.
-function pacts.spec(record)
-  local header = string.match(record, '^[^\n]*')
-  local spec = specs[header]
-  if not spec then
-    local task, priority, start, expires, keep, once = string.match(header, SPEC)
-    spec = {
-      task = task or '', priority = tonumber(priority) or 0, start = start or '',
-      expires = expires or '', keep = tonumber(keep), once = once, is_spoilt = not task,
-      process = string.find(header, '^process:') ~= nil,
-    }
-    specs[header] = spec
+local function parse_spec(header)
+  local task, priority, start, expires, keep, once, flow = string.match(header, SPEC)
+  local spec = {
+    task = task or '', priority = tonumber(priority) or 0, start = start or '',
+    expires = expires or '', keep = tonumber(keep), once = once, is_spoilt = not task,
+    process = string.find(header, '^process:') ~= nil,
+  }
+  local limit, interval, inputs, debounced, allow_failed =
+    string.match(flow or '', '^(%d+) (%d+) (%d+) (%d) (%d)$')
+  if limit then
+    spec.flow, spec.limit, spec.inputs = { __index = spec }, tonumber(limit), tonumber(inputs)
+    spec.interval = interval ~= '0' and tonumber(interval)
+    spec.debounced, spec.allow_failed = debounced == '1', allow_failed == '1'
   end
   return spec
 end
 
+-- What never changes about a pact, from its record or from the header that starts its record.
+-- Only a job with flow control has `flow`, and keys of its own.
+function pacts.spec(record)
+  local header = string.match(record, '^[^\n]*')
+  local spec = specs[header]
+  if not spec then
+    spec = parse_spec(header)
+    specs[header] = spec
+  end
+  if not spec.flow then
+    return spec
+  end
+  local key, token, rate_key = string.match(record, '^\n%d+\t(.-)\t(.-)\t([^\n]*)', #header + 1)
+  local own = { key = key or '', token = token or '', rate_key = rate_key or '' }
+  return setmetatable(own, spec.flow)
+end
+
+pacts.PREAMBLE = '^[^\n]*\n%d+[^\n]*\n'
+
 function pacts.admitted_at(record)
-  return tonumber(string.match(record, '^[^\n]*\n(%d+)\n') or 0)
+  return tonumber(string.match(record, '^[^\n]*\n(%d+)') or 0)
 end
 
 -- The latest instant at which a job may start, or nil.

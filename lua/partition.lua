@@ -24,6 +24,11 @@ function partition.instant(text)
   return delay and partition.after(tonumber(delay)) or tonumber(text)
 end
 
+-- The whole id of something in this queue. With an empty first part, it is the queue's location.
+function partition.id(first_part)
+  return first_part .. '.' .. args.partition .. '.' .. args.queue
+end
+
 function partition.refuse(reason, detail)
   return redis.error_reply('TRANSIT ' .. reason .. ' ' .. (detail or '-'))
 end

@@ -5,6 +5,9 @@
 --   a line     a named range of one sorted set, by priority and then by ticket. 'high' and 'low'
 --              hold jobs with a priority, 'task:<name>' those parked for a worker that has the
 --              task, and 'suspect:<name>' those that must run alone.
+--              In a second set, 'key:<key>' are those that wait for a slot of their key, and
+--              'rate:<key>' those that wait for their rate.
+--   'inputs'   nowhere: a job that waits for those that it comes after
 --   'idle'     nowhere: a process with nothing to do
 local lifecycle = require('lifecycle')
 local partition = require('partition')
@@ -27,12 +30,22 @@ function places.choose(state, spec, crashes, ticket)
     return 'delayed', ''
   elseif crashes >= CRASHES_BEFORE_ISOLATION then
     line = 'suspect:' .. spec.task
+  elseif spec.interval then
+    line = 'rate:' .. spec.rate_key
   elseif spec.priority == 0 then
     return 'ready', ''
   else
     line = spec.priority > 0 and 'high' or 'low'
   end
   return line, ticket ~= '' and ticket or places.ticket(spec.priority)
+end
+
+function places.is_suspect(pact)
+  return pact.crashes >= CRASHES_BEFORE_ISOLATION
+end
+
+function places.is_paused()
+  return redis.call('HEXISTS', keys.counters, 'paused') == 1
 end
 
 -- Leaves a token for one idle runner.
@@ -49,6 +62,12 @@ function places.add_route(queue, task)
   end
 end
 
+-- There can be very many of the second kind, so a runner is not told their names.
+function places.line_set(line)
+  local kind = string.match(line, '^%l*')
+  return (kind == 'key' or kind == 'rate') and keys.gated or keys.lines
+end
+
 function places.line_member(pact, id)
   return pact.place .. '\1' .. pact.ticket .. id
 end
@@ -61,15 +80,17 @@ function places.has(id, pact)
     return redis.call('ZSCORE', keys.delayed, id)
   elseif pact.place == 'ready' then
     return redis.call('LLEN', keys.ready) > READY_SEARCH or redis.call('LPOS', keys.ready, id)
+  elseif pact.place == 'inputs' then
+    return true
   end
-  return redis.call('ZSCORE', keys.lines, places.line_member(pact, id))
+  return redis.call('ZSCORE', places.line_set(pact.place), places.line_member(pact, id))
 end
 
 -- The first `count` ids in a line, and each one's member of the sorted set.
 function places.line_front(line, count)
   local ids, members = {}, {}
-  local front = redis.call('ZRANGEBYLEX', keys.lines, '[' .. line .. '\1', '(' .. line .. '\2',
-    'LIMIT', 0, count)
+  local front = redis.call('ZRANGEBYLEX', places.line_set(line), '[' .. line .. '\1',
+    '(' .. line .. '\2', 'LIMIT', 0, count)
   for i = 1, #front do
     ids[i] = string.sub(front[i], #line + TICKET_LENGTH + 2)
     members[ids[i]] = front[i]
@@ -100,8 +121,13 @@ function places.enter(ids, pact)
     add_scored(keys.leases, pact.state.expiry, ids)
   elseif pact.place == 'delayed' then
     add_scored(keys.delayed, pact.state.reclaimable_at, ids)
+  elseif pact.place == 'inputs' then
+    redis.call('HINCRBY', keys.counters, 'awaiting', #ids)
   elseif pact.place ~= 'ready' then
-    add_scored(keys.lines, 0, line_members(pact, ids))
+    add_scored(places.line_set(pact.place), 0, line_members(pact, ids))
+    if string.find(pact.place, '^rate:') then
+      redis.call('ZADD', keys.throttled, 'NX', partition.integer(partition.now), pact.place)
+    end
   elseif pact.first then
     local reversed = {}
     for i = 1, #ids do
@@ -119,8 +145,10 @@ function places.leave(ids, pact)
     redis.call('ZREM', keys.leases, unpack(ids))
   elseif pact.place == 'delayed' then
     redis.call('ZREM', keys.delayed, unpack(ids))
+  elseif pact.place == 'inputs' then
+    redis.call('HINCRBY', keys.counters, 'awaiting', -#ids)
   elseif pact.place ~= 'ready' then
-    redis.call('ZREM', keys.lines, unpack(line_members(pact, ids)))
+    redis.call('ZREM', places.line_set(pact.place), unpack(line_members(pact, ids)))
   end
 end
 

@@ -1,6 +1,8 @@
 -- Delivers outputs: at once if their destination is in this queue, or else through the outbox.
 local admit = require('admit')
-local inventory = require('inventory')
+local fields = require('fields')
+local followers = require('followers')
+local inputs = require('inputs')
 local lives = require('lives')
 local mail = require('mail')
 local names = require('names')
@@ -13,12 +15,9 @@ local timers = require('timers')
 local post = { work = 0 }
 
 local UNDELIVERED_KEPT = 1000
-
--- The channel of an output to a process is its pid. All that create or change other things in a
--- queue share one, which is that queue's ids without their first part.
-local FOR_A_PROCESS = {
-  input = true, outcome = true, withdraw = true, named = true, retire = true, clean = true,
-}
+local ORPHANS_KEPT = 24 * 3600 * 1000
+-- Past this much work in one call, outputs are left to a courier.
+local WORK_AT_ONCE = 1000
 
 function post.parse(text)
   local kind, destination, detail, source, name, start =
@@ -27,7 +26,7 @@ function post.parse(text)
   return {
     kind = kind, destination = destination, detail = detail, source = source, name = name,
     body = string.sub(text, start), id = id, location = location,
-    channel = FOR_A_PROCESS[kind] and destination or location,
+    channel = outbox.channel(kind, destination),
   }
 end
 
@@ -106,15 +105,53 @@ function DELIVER.clean(output)
   end
 end
 
--- With a name, the source awaits the job's outcome.
+-- Its body is fields: a header, a payload, what it comes after, and its followers.
 function DELIVER.job(output)
   if redis.call('HEXISTS', keys.pacts, output.id) == 1 then
-    return -- A rollback of its source's partition has had the turn taken again.
+    return -- A rollback of its source's partition has had the source run again.
   end
-  local header, payload = string.match(output.body, '^([^\n]*)\n(.*)$')
-  admit(header, { output.id }, { payload }, 1)
-  if output.name ~= '' then
-    inventory.count('followers', redis.call('HSET', keys.followers, output.id, output.source))
+  local read = fields.reader(output.body)
+  local header, payload, after = read(), read(), read()
+  local stand_in = admit.jobs(header, { output.id }, { payload }, 1, after)[1]
+  local id, location = string.match(stand_in or partition.id(output.id), '^([^.]*)(.*)$')
+  for follower in read do
+    if location == partition.id('') then
+      followers.add(id, follower)
+    else
+      local kind, destination, detail, name = string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
+      outbox.send(outbox.output('follow', location, kind .. ' ' .. detail, destination, '',
+        name .. ':' .. id))
+    end
+  end
+end
+
+-- Its source wants the outcomes of "<name>:<id> ...", as outputs with the kind and detail given.
+function DELIVER.follow(output)
+  local kind, detail = string.match(output.detail, '^(%l+) (.*)$')
+  for name, id in string.gmatch(output.body, '(%w+):(%w+)') do
+    followers.add(id, table.concat({ kind, output.source, detail, name }, '\t'))
+    post.work = post.work + 1
+  end
+end
+
+function DELIVER.tell(output)
+  followers.tell(output.id, output.body)
+end
+
+function DELIVER.arrive(output)
+  inputs.store(output.id, output.name, output.detail, output.source, output.body)
+  if redis.call('HEXISTS', keys.pacts, output.id) == 1 then
+    overrule.heed_inputs(output.id)
+  else
+    -- The job is still on its way, or has been cancelled and forgotten.
+    local tidy = outbox.output('tidy', output.destination, '', '', '', '')
+    timers.arm(timers.slot(output.id, 'x'), tidy, partition.now + ORPHANS_KEPT, false)
+  end
+end
+
+function DELIVER.tidy(output)
+  if redis.call('HEXISTS', keys.pacts, output.id) == 0 then
+    inputs.drop({ output.id })
   end
 end
 
@@ -145,12 +182,13 @@ end
 -- or not that is full: only it could make room.
 function post.route(text)
   local output = post.parse(text)
-  local is_here = output.location == '.' .. args.partition .. '.' .. args.queue
-  local may_pass = output.source == output.destination or not outbox.has(output.channel)
+  local is_here = output.location == partition.id('')
+  local may_pass = output.source == output.destination
+    or (post.work < WORK_AT_ONCE and not outbox.has(output.channel))
   -- A job is an effect that no rollback undoes. A courier waits for the replicas first.
   local must_wait = output.kind == 'job' and partition.is_durable
   if must_wait or not (is_here and may_pass) or post.deliver(output) == 'full' then
-    outbox.add(output.channel, text)
+    outbox.send(text)
   end
 end
 

@@ -88,7 +88,7 @@ function processes.task(process)
 end
 
 function processes.pact_record(task)
-  return task .. '\t\t\t\t\t\t\n' .. partition.integer(partition.now) .. '\n'
+  return task .. '\t\t\t\t\t\t\t\n' .. partition.integer(partition.now) .. '\n'
 end
 
 -- It has mail, but its pact or that pact's index entry was evicted, so no claim will find it.

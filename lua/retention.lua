@@ -1,4 +1,5 @@
 -- How long a finished job stays readable. Jobs that finish together share one index entry.
+local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
 
@@ -7,10 +8,17 @@ local retention = {}
 retention.DEFAULT_KEEP = 3600 * 1000
 local SMALL_RECORD = 128
 
+local function drop_inputs(ids)
+  if redis.call('EXISTS', keys.inputs) == 1 then
+    require('inputs').drop(ids)
+  end
+end
+
 function retention.forget(ids)
+  drop_inputs(ids)
   local removed = redis.call('HDEL', keys.pacts, unpack(ids))
   redis.call('HINCRBY', keys.counters, 'forgotten', removed)
-  for _, key in ipairs({ keys.states, keys.history, keys.blobs }) do
+  for _, key in ipairs({ keys.states, keys.history, keys.blobs, keys.progress }) do
     if redis.call('EXISTS', key) == 1 then
       redis.call('HDEL', key, unpack(ids))
     end
@@ -19,13 +27,14 @@ end
 
 -- A job that has succeeded will not be run again. A small payload is not worth a write.
 function retention.drop_payloads(ids)
+  drop_inputs(ids)
   if redis.call('EXISTS', keys.blobs) == 1 then
     redis.call('HDEL', keys.blobs, unpack(ids))
   end
   local records, shorter = redis.call('HMGET', keys.pacts, unpack(ids)), {}
   for i = 1, #ids do
     local record = records[i] or ''
-    local preamble = #record > SMALL_RECORD and string.match(record, '^[^\n]*\n%d+\n')
+    local preamble = #record > SMALL_RECORD and string.match(record, pacts.PREAMBLE)
     if preamble then
       shorter[#shorter + 1], shorter[#shorter + 2] = ids[i], preamble
     end

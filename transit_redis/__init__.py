@@ -2,6 +2,7 @@
 
 from transit_redis.api.app import App
 from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, TimedOut, current_job
+from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
 from transit_redis.api.processes.call import Call
@@ -11,6 +12,7 @@ from transit_redis.api.processes.ref import Receipt, Ref
 from transit_redis.api.processes.turn import Pending, Turn
 from transit_redis.api.registry import Claim, Registry
 from transit_redis.api.task import AsyncTask, Task
+from transit_redis.api.watching import Update
 from transit_redis.core.errors import (
     Conflict,
     Denied,
@@ -67,6 +69,7 @@ __all__ = [
     "Retired",
     "Retry",
     "Status",
+    "Step",
     "Task",
     "TimedOut",
     "TooLarge",
@@ -74,5 +77,6 @@ __all__ = [
     "Turn",
     "Unavailable",
     "Uncertain",
+    "Update",
     "current_job",
 ]

@@ -1,6 +1,8 @@
 -- Admits jobs that share a task and options. The rest of ARGV is their payloads.
 --   args.header  the first line of each job's record
--- Returns "<identity> <epoch> <admission>". Job n has the id <identity> and n as three hex digits.
+--   args.after   the jobs that each comes after: see flow.lua
+-- Returns "<identity> <epoch> <admission>". Job n has the id <identity> and n as three hex digits,
+-- unless a further line "<n>\t<id>" gives an earlier job in its place.
 local admit = require('admit')
 local history = require('history')
 local repeats = require('repeats')
@@ -15,5 +17,8 @@ local ids = {}
 for i = 1, #ARGV - args.rest + 1 do
   ids[i] = string.format('%s%03x', request.identity, i - 1)
 end
-admit(args.header, ids, ARGV, args.rest)
-return repeats.remember(request.identity .. ' ' .. history.admit())
+local lines = { request.identity .. ' ' .. history.admit() }
+for position, id in pairs(admit.jobs(args.header, ids, ARGV, args.rest, args.after)) do
+  lines[#lines + 1] = position - 1 .. '\t' .. id
+end
+return repeats.remember(table.concat(lines, '\n'))

@@ -5,7 +5,7 @@
 --   args.limit, args.reap, args.sources  see claim.run; a limit of 0 claims nothing
 --   args.cap                             how many jobs with the default keep the queue retains
 -- Returns {refused ids, holdings, outlook, a task the caller has not met, blocked, missing}.
--- A refused commit is "<id>=<reason>".
+-- A refused order with outputs is "<id>=<reason>".
 local claim = require('claim')
 local heartbeat = require('heartbeat')
 local holdings = require('holdings')
@@ -75,19 +75,28 @@ local function carry_out(order, first, count, reported)
   retained = retained + (after and after.capped and count or 0)
 end
 
--- A commit may send to a process that is next in the order, so each is written before the next.
-local function commit_each(order, first, count)
-  local commit = require('commit')
+-- These have outputs, which may be for a pact that is next in the order, so each is written before
+-- the next is read. They return the reason for a refusal.
+local WITH_OUTPUTS = {
+  commit = function(id, pact, order, proposal)
+    local after, report = require('commit')(id, pact, order.retainer, proposal)
+    if not after then
+      return report
+    end
+    moves.add(id, pact, after, report)
+    moves.flush()
+  end,
+  succeeded_with_jobs = function(...)
+    return require('brood')(...)
+  end,
+}
+
+local function carry_out_each(order, first, count)
   for i = first, first + count - 1 do
     local id = ARGV[i]
     local pact = pacts.read(redis.call('HGET', keys.states, id))
-    local after, report = commit(id, pact, order.retainer, ARGV[i + count])
-    if after then
-      moves.add(id, pact, after, report)
-      moves.flush()
-    else
-      refused[#refused + 1] = id .. '=' .. report
-    end
+    local reason = WITH_OUTPUTS[order.verb](id, pact, order, ARGV[i + count])
+    refused[#refused + 1] = reason and id .. '=' .. reason
   end
 end
 
@@ -98,7 +107,7 @@ local function carry_out_orders()
     local verb, cause, retainer, number, count, reported =
       string.match(ARGV[position], '^(%S+) (%S*) (%S+) (%S+) (%d+) (%d)$')
     local order = { verb = verb, cause = cause, retainer = retainer, number = tonumber(number) }
-    local apply = verb == 'commit' and commit_each or carry_out
+    local apply = WITH_OUTPUTS[verb] and carry_out_each or carry_out
     apply(order, position + 1, tonumber(count), reported == '1')
     position, total = position + 1 + count * (1 + reported), total + count
   end

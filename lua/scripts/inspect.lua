@@ -4,14 +4,13 @@
 --   args.detail   1 to include the history
 --   args.since    "<epoch> <admission>" from the job's receipt, or empty
 -- Returns {now, whether it has been lost}, and then its header, when it was admitted, its
--- state and its history, if it is there.
+-- state, its history, its progress and its key, if it is there.
 local history = require('history')
 local overrule = require('overrule')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
-
-local WATCHERS_BYTES = 1024
+local watchers = require('watchers')
 
 local refusal = partition.enter()
 if refusal then
@@ -19,14 +18,6 @@ if refusal then
 end
 
 local id = args.id
-
-local function watch()
-  local watchers = redis.call('HGET', keys.watchers, id) or ''
-  if not string.find(watchers, args.watcher, 1, true) then
-    redis.call('HSET', keys.watchers, id,
-      string.sub(watchers, -WATCHERS_BYTES) .. ' ' .. args.watcher)
-  end
-end
 
 local function read()
   local record, text = redis.call('HGET', keys.pacts, id), redis.call('HGET', keys.states, id)
@@ -56,10 +47,11 @@ end
 
 local unfinished = pact.state.kind ~= 'settled'
 if unfinished and args.watcher ~= '' then
-  watch()
+  watchers.add(id, args.watcher)
 end
 return {
   partition.now, unfinished and not places.has(id, pact) and 1 or 0,
   string.match(record, '^[^\n]*'), pacts.admitted_at(record), text or '',
   args.detail == '1' and redis.call('HGET', keys.history, id) or '',
+  redis.call('HGET', keys.progress, id) or '', pacts.spec(record).key or '',
 }

@@ -15,6 +15,6 @@ else
   names.bind(args.name, args.kind, args.pid)
   -- The process is told, so that the name is freed when it retires.
   local unbind = outbox.output('unbind', '.' .. args.partition .. '.', '', args.pid, args.name, '')
-  outbox.add(args.pid, outbox.output('named', args.pid, '', '', args.name, unbind))
+  outbox.send(outbox.output('named', args.pid, '', '', args.name, unbind))
 end
 return request.remember('done')

@@ -1,5 +1,5 @@
 -- Starts a new run of a failed, lost or cancelled job. The old outcome joins its history.
--- Returns "done", "missing", "unfinished" or "succeeded".
+-- Returns "done", "missing", "unfinished", "succeeded", or "taken" for its unique key.
 local lifecycle = require('lifecycle')
 local moves = require('moves')
 local pacts = require('pacts')
@@ -24,7 +24,22 @@ elseif pact.status == 'succeeded' then
   return request.remember('succeeded')
 end
 
-local place, ticket = places.choose(lifecycle.AVAILABLE, pacts.spec(record), 0, '')
+local spec = pacts.spec(record)
+local place, ticket
+if not spec.flow then
+  place, ticket = places.choose(lifecycle.AVAILABLE, spec, 0, '')
+else
+  local gates = require('gates')
+  -- A debounced job that is run again leaves its token to the one that takes updates.
+  if not spec.debounced then
+    if gates.owner(spec) then
+      return request.remember('taken')
+    end
+    gates.own(args.id, spec)
+  end
+  require('inputs').ask_again(args.id, spec)
+  place, ticket = gates.choose(args.id, lifecycle.AVAILABLE, spec, 0)
+end
 local next_run = pacts.change(pacts.NEW, {
   generation = pact.generation, run = pact.run + 1, place = place, ticket = ticket,
 })

@@ -23,7 +23,7 @@ end
 
 local count = #ARGV - args.rest + 1
 local process, absence = processes.find(args.id)
-local pid = args.id .. '.' .. args.partition .. '.' .. args.queue
+local pid = partition.id(args.id)
 if not history.includes(args.since) then
   return partition.refuse('lost', pid)
 elseif not process or process.kind ~= args.kind then

@@ -1,6 +1,7 @@
 -- flags: no-writes
 -- Returns a queue's {ready, due, scheduled, running, failed, milliseconds that the oldest ready job
--- has waited, counters as field and value, lines as name and length}.
+-- has waited, counters as field and value, lines as name and length, how many wait for a key or
+-- a rate}.
 local outlook = require('outlook')
 local pacts = require('pacts')
 local partition = require('partition')
@@ -47,5 +48,5 @@ local due = redis.call('ZCOUNT', keys.delayed, '-inf', partition.integer(now))
 return {
   redis.call('LLEN', keys.ready), due, redis.call('ZCARD', keys.delayed) - due,
   redis.call('ZCARD', keys.leases), redis.call('ZCARD', keys.failed), now - oldest,
-  redis.call('HGETALL', keys.counters), lines,
+  redis.call('HGETALL', keys.counters), lines, redis.call('ZCARD', keys.gated),
 }

@@ -9,6 +9,7 @@ local guards = require('guards')
 local inventory = require('inventory')
 local partition = require('partition')
 local retention = require('retention')
+local throttle = require('throttle')
 local timers = require('timers')
 
 local LIMIT = 1000
@@ -26,4 +27,5 @@ local early = args.shed == '1' and retention.DEFAULT_KEEP - TIME_TO_READ or 0
 local more_jobs = retention.sweep(partition.now, tonumber(args.cap), LIMIT, early)
 local more_guards = guards.sweep(LIMIT) == LIMIT
 local more_calls = calls.sweep(partition.now, LIMIT) == LIMIT
-return (more_jobs or more_guards or more_calls) and 1 or 0
+local more_rates = throttle.sweep(LIMIT) == LIMIT
+return (more_jobs or more_guards or more_calls or more_rates) and 1 or 0

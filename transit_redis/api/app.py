@@ -1,10 +1,20 @@
 """An application: its tasks and process classes, and the realm that their work lives in."""
 
+import itertools
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
 
-from transit_redis.api import naming, submission
+from transit_redis.api import naming, submission, watching
+from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
@@ -15,7 +25,7 @@ from transit_redis.api.registry import Registry
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
-from transit_redis.core.ids import PactId, checked_task_name, is_pid
+from transit_redis.core.ids import PactId, checked_name, checked_task_name, is_pid
 from transit_redis.core.mail import Need
 from transit_redis.core.options import Options
 from transit_redis.core.signatures import Signature
@@ -25,11 +35,13 @@ from transit_redis.store.client import Client
 from transit_redis.store.flow import arun, run
 from transit_redis.store.queues import QueueStats
 from transit_redis.store.requests import Request
+from transit_redis.store.schedules import Schedule
 from transit_redis.store.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Tuning(TypedDict, total=False):
@@ -61,6 +73,9 @@ class App:
     ) -> None:
         self.definitions: dict[str, Definition] = {}
         self._script_names: dict[str, Definition] = {}
+        self.schedules: dict[str, Schedule] = {}
+        self.lifespans: list[Hook] = []
+        self.middlewares: list[Hook] = []
         self.kinds: dict[str, Kind] = {}
         self._kinds_by_class: dict[type, Kind] = {}
         self._given: dict[str, Any] = {}
@@ -137,7 +152,9 @@ class App:
         return decorator
 
     def _decorator(self, name: str | None, options: Mapping[str, Any], has_body: bool) -> Any:
-        declared = job_options.check(options)
+        declared = job_options.merge({}, job_options.check(options))
+        if declared.get("after"):
+            raise Invalid("after is for one enqueue. Give it to using.")
 
         def decorate(function: Callable[..., Any]) -> Task[..., Any]:
             if not callable(function):
@@ -164,6 +181,34 @@ class App:
         if by_default_name and (script_name := naming.name_as_script(source)):
             clash = self._script_names.get(script_name, definition).name != definition.name
             self._script_names[script_name] = _AMBIGUOUS if clash else definition
+
+    def add_schedule(self, schedule: Schedule, *, is_named: bool) -> None:
+        """Unnamed ones of the same task and arguments are told apart by their order."""
+        for number in itertools.count(1):
+            name = schedule.name if is_named else f"{schedule.name} {number}"
+            earlier = self.schedules.setdefault(name, schedule._replace(name=name))
+            # A file that is both run and imported declares its schedules twice.
+            if (earlier.task, earlier.timing, earlier.queue) == (
+                schedule.task,
+                schedule.timing,
+                schedule.queue,
+            ):
+                return
+            if is_named:
+                raise Invalid(f"Two schedules are named {name!r}.")
+
+    def lifespan(self, function: F) -> F:
+        """A context manager around each runner: a generator function, sync or async."""
+        self.lifespans.append(Hook.of("A lifespan", function, 0))
+        return function
+
+    def middleware(self, function: F) -> F:
+        """A context manager around each enqueue and each run: a generator function of a `Step`."""
+        hook = Hook.of("Middleware", function, 1)
+        if hook.is_async:
+            raise Invalid("Middleware is around sync and async calls alike, so it must be sync.")
+        self.middlewares.append(hook)
+        return function
 
     def find(self, task: str) -> Definition | None:
         """The task of that name, if this app has its code; or the process that it stands for."""
@@ -326,6 +371,31 @@ class App:
 
     async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
         return await arun(directory.listing(self, blocked, limit))
+
+    def as_completed(
+        self, jobs: Iterable[Job[R]], timeout: Duration | None = None
+    ) -> Iterator[Job[R]]:
+        """Yields each job once it has finished, however it did. Raises `TimeoutError`."""
+        return watching.as_completed(self, jobs, timeout)
+
+    def aas_completed(
+        self, jobs: Iterable[Job[R]], timeout: Duration | None = None
+    ) -> AsyncIterator[Job[R]]:
+        return watching.aas_completed(self, jobs, timeout)
+
+    def pause(self, queue: str) -> bool:
+        """No more of its jobs and turns start. False if it was paused already."""
+        return run(queues.set_paused(self.client, checked_name("queue", queue), True))
+
+    async def apause(self, queue: str) -> bool:
+        return await arun(queues.set_paused(self.client, checked_name("queue", queue), True))
+
+    def resume(self, queue: str) -> bool:
+        """False if it was not paused."""
+        return run(queues.set_paused(self.client, checked_name("queue", queue), False))
+
+    async def aresume(self, queue: str) -> bool:
+        return await arun(queues.set_paused(self.client, checked_name("queue", queue), False))
 
     def queues(self) -> list[QueueStats]:
         """How many jobs each queue has in each state."""

@@ -1,15 +1,32 @@
 """What a handler can know of its job, and the exceptions by which it steers it."""
 
+import hashlib
+import threading
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from transit_redis.core import records, units
-from transit_redis.core.errors import TransitError
+from transit_redis.api.brood import Brood
+from transit_redis.api.job import Job
+from transit_redis.core import codec, records, units
+from transit_redis.core.errors import Invalid, TooLarge, TransitError
+from transit_redis.core.ids import PactId
 from transit_redis.core.units import Duration
+from transit_redis.store import flow, jobs
 
 if TYPE_CHECKING:
     from transit_redis.api.executor import Run
+    from transit_redis.api.task import Task
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_CHILDREN = 25_000
+MAX_CHILDREN_BYTES = 64 * 1024 * 1024
+MAX_PROGRESS_BYTES = 64 * 1024
+
+# A handler may enqueue from threads of its own.
+_brood_lock = threading.RLock()
 
 
 class Retry(Exception):
@@ -62,7 +79,50 @@ class CurrentJob:
     def scheduled_at(self) -> datetime:
         """When the job was first due. It is the same for every attempt."""
         start = self._run.plan.header.start
-        return units.to_datetime(records.resolve(start, int(self._run.admitted_at)))
+        return units.to_datetime(
+            records.resolve(start, int(self._run.admitted_at.partition(b"\t")[0]))
+        )
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The results of the jobs in `after`, in that order. A failed one gives its `JobFailed`."""
+        return getattr(self._run, "inputs", [])
+
+    def progress(self, value: Any = None, /, **fields: Any) -> None:
+        """Stores a value, or else a dict of the fields, for `job.info` and `job.watch`."""
+        flow.run(self._progress(value, fields))
+
+    async def aprogress(self, value: Any = None, /, **fields: Any) -> None:
+        await flow.arun(self._progress(value, fields))
+
+    def _progress(self, value: Any, fields: dict[str, Any]) -> flow.Flow[None]:
+        if fields and value is not None:
+            fields = {"value": value, **fields}
+        packed = codec.encode(fields or value, "The progress")
+        if len(packed) > MAX_PROGRESS_BYTES:
+            raise TooLarge(f"The progress is past {MAX_PROGRESS_BYTES // 1024} KiB.")
+        run = self._run
+        return jobs.report_progress(
+            run.plan.app.client, PactId.parse(self.id), run.batch.pact, packed
+        )
+
+    def enqueue(self, task: "Task[P, R]", /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        """A job that is admitted if and only if this run succeeds. It does no I/O."""
+        run = self._run
+        if run.target is None:
+            raise Invalid("This run is over, so it can enqueue nothing. Use task.enqueue.")
+        with _brood_lock:
+            brood = run.brood = run.brood or Brood(run.batch.location.partition)
+            stem = hashlib.blake2b(b"%b %d" % (run.id, run.batch.pact.run), digest_size=10)
+            child = brood.draft(task, f"{stem.hexdigest()}{len(brood.children):04x}", args, kwargs)
+            brood.size += len(child.payload)
+            if len(brood.children) >= MAX_CHILDREN or brood.size > MAX_CHILDREN_BYTES:
+                raise TooLarge(
+                    f"A run may enqueue {MAX_CHILDREN:,} jobs of {MAX_CHILDREN_BYTES // 2**20} MiB "
+                    "in all. Have some of them enqueue the rest."
+                )
+            brood.add(child, task.kind.after)
+        return Job(run.plan.app, str(child.id))
 
 
 def current_job() -> CurrentJob:

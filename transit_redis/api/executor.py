@@ -5,28 +5,32 @@ import inspect
 import threading
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transit_redis.api import failures, interrupts
 from transit_redis.api.context import Interrupted, running
 from transit_redis.api.task import Definition
-from transit_redis.core import codec, retry
+from transit_redis.core import codec, mail, retry
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.options import DEFAULT_RETRIES
 from transit_redis.core.records import TIMING, Header, Pact
-from transit_redis.core.signatures import Signature
 from transit_redis.store import exchange
 from transit_redis.store.exchange import Verdict
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+    from transit_redis.api.brood import Brood
 
 
 class Plan:
     """How to run the jobs that share a header: the worker's task, and what they override."""
 
-    def __init__(self, definition: Definition, header: Header) -> None:
+    def __init__(self, definition: Definition, header: Header, app: "App") -> None:
         assert definition.function is not None
         options = {**definition.options, **header.options}
         self.header = header
+        self.app = app
         self.function: Callable[..., Any] = definition.function
         self.is_async = definition.is_async
         self.signature = definition.signature
@@ -35,7 +39,7 @@ class Plan:
         self.timeout: float = (options.get("timeout") or 0) / 1000
         keep = options.get("keep")
         self.success = Verdict("succeeded", "", exchange.DEFAULT_KEEP if keep is None else keep)
-        self.keeps_result = keep != 0 or "followed" in options
+        self.keeps_result = keep != 0
         self.name = header.task
         self.final_failure = "failed"
 
@@ -85,16 +89,6 @@ class Plan:
         return _succeed(run, value)
 
 
-def _no_plan() -> Plan:
-    definition = Definition("", Signature(""), {})
-    definition.implement(lambda: None)
-    return Plan(definition, Header("", 0, "", "", {}))
-
-
-NO_PLAN = _no_plan()
-"""For a job whose record is `unreadable`."""
-
-
 class Batch(NamedTuple):
     """What the jobs that were claimed together share."""
 
@@ -109,8 +103,10 @@ class Run:
     __slots__ = (
         "admitted_at",
         "batch",
+        "brood",
         "duration",
         "id",
+        "inputs",
         "interruption",
         "is_final",
         "payload",
@@ -126,6 +122,7 @@ class Run:
     duration: float
     verdict: Verdict
     report: bytes
+    inputs: list[Any]
     is_final: bool
     """After a failure: whether nothing will be tried again."""
     turns: int
@@ -139,6 +136,7 @@ class Run:
         self.plan = plan
         self.admitted_at = admitted_at
         self.payload = payload
+        self.brood: Brood | None = None
         self.target: interrupts.Target | None = None
         self.interruption: type[Interrupted] | None = None
 
@@ -153,11 +151,18 @@ class Run:
 def _succeed(run: Run, value: Any) -> BaseException | None:
     run.duration = monotonic() - run.started_at
     run.verdict, run.report = run.plan.success, b""
-    if run.plan.keeps_result:
+    # A job that keeps nothing may still have its result awaited by another.
+    if run.plan.keeps_result or value is not None:
         run.report = TIMING.pack(run.started_at - run.batch.received_at, run.duration)
         if value is not None:
             try:
-                run.report += codec.encode(value, f"The result of {run.plan.header.task}")
+                run.report += codec.encode(value, f"The result of {run.plan.name}")
             except Exception as error:
-                return failures.refuse(run, error)
+                if run.plan.keeps_result:
+                    return failures.refuse(run, error)
+                run.report += codec.UNSTORABLE
+    if run.brood:
+        outputs = [child.output(run.job_id) for child in run.brood.children.values()]
+        run.verdict = run.verdict._replace(verb=exchange.WITH_JOBS)
+        run.report = mail.join([run.report, *outputs])
     return None

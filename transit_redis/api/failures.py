@@ -20,7 +20,11 @@ log = logging.getLogger("transit")
 
 _MESSAGE_CHARACTERS = 2000
 _TRACEBACK_CHARACTERS = 16_000
-_OWN_MODULES = ("transit_redis.api.executor", "transit_redis.api.processes.visit")
+_OWN_MODULES = (
+    "transit_redis.api.executor",
+    "transit_redis.api.planning",
+    "transit_redis.api.processes.visit",
+)
 _FINAL_WORDS = {"failed": "failed", "lost": "is lost", "blocked": "is blocked"}
 
 

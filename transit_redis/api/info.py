@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any
 
-from transit_redis.core import records
+from transit_redis.core import control, records
 from transit_redis.core.ids import PactId
+from transit_redis.core.mail import describe_task
 from transit_redis.core.records import Failure, Pact
 from transit_redis.core.units import to_datetime
 from transit_redis.store.exchange import PARKED
 from transit_redis.store.jobs import Stored
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
 
 
 class Status(StrEnum):
@@ -63,8 +68,14 @@ class JobInfo:
     """The latest 25 or so, oldest first."""
     earlier_outcomes: list[Status]
     """How the runs before this one ended."""
+    progress: Any = None
+    """What its latest attempt last reported."""
+    key: str | None = None
+    waiting_for: str | None = None
+    """Why it is `waiting`."""
 
 
+_GATES = {"key": "a slot of its key", "rate": "its rate", "inputs": "the jobs that it comes after"}
 _CAUSES = {
     "cancelled": "It was cancelled.",
     "expired": "Its deadline passed before it could start.",
@@ -82,13 +93,26 @@ def status_of(stored: Stored) -> Status:
         return Status.RUNNING
     if pact.kind == "deferred" and pact.instant > stored.now:
         return Status.SCHEDULED
-    return Status.WAITING if pact.place.startswith(PARKED) else Status.QUEUED
+    return Status.WAITING if _waiting_for(stored) else Status.QUEUED
+
+
+def _waiting_for(stored: Stored) -> str | None:
+    place = stored.pact.place
+    if place.startswith(PARKED):
+        return f"a worker that has {describe_task(stored.header.task)}"
+    return _GATES.get(place.partition(":")[0])
+
+
+def progress_of(app: "App", stored: Stored) -> Any:
+    return app.signature_of("").decode_result(stored.progress)
 
 
 def _error(pact: Pact, failure: Failure | None) -> str | None:
-    if failure is None:
-        return _CAUSES.get(pact.cause)
-    return ": ".join(filter(None, (failure.type, failure.message)))
+    text = failure and ": ".join(filter(None, (failure.type, failure.message)))
+    if pact.cause.startswith("after "):
+        _, status, source = pact.cause.split(" ", 2)
+        return f"It comes after job {source}, which {records.ending(status)}. {text or ''}".rstrip()
+    return text or _CAUSES.get(pact.cause)
 
 
 def attempt_of(pact: Pact) -> Attempt:
@@ -116,14 +140,15 @@ def last_failure(stored: Stored) -> Failure | None:
     return next(filter(None, map(records.read_failure, [stored.pact, *this_run])), None)
 
 
-def describe(job: PactId, stored: Stored) -> JobInfo:
+def describe(app: "App", job: PactId, stored: Stored) -> JobInfo:
     header, pact, status = stored.header, stored.pact, status_of(stored)
     attempts = [attempt_of(each) for each in [*stored.history, pact] if each.worker]
     this_run = [attempt for attempt in attempts if attempt.run == pact.run]
     last = this_run[-1] if this_run else None
     error = last.error if last else None
+    failure = records.read_failure(pact)
     if status.is_final and not pact.worker:
-        error = " ".join(filter(None, (_error(pact, None), error and f"Before that: {error}")))
+        error = " ".join(filter(None, (_error(pact, failure), error and f"Before that: {error}")))
     due = records.resolve(header.start, stored.admitted_at)
     finished_at = last.finished_at if last and pact.worker else to_datetime(pact.ended_at)
     return JobInfo(
@@ -142,7 +167,10 @@ def describe(job: PactId, stored: Stored) -> JobInfo:
         finished_at=finished_at if status.is_final else None,
         started=pact.attempts > 0,
         error=error or None,
-        traceback=last.traceback if last else None,
+        traceback=last.traceback if last else (failure and failure.traceback) or None,
         attempts=attempts,
         earlier_outcomes=[Status(each.status) for each in stored.history if each.status],
+        progress=progress_of(app, stored),
+        key=control.read_key(stored.key),
+        waiting_for=_waiting_for(stored) if status is Status.WAITING else None,
     )

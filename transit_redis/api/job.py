@@ -1,10 +1,12 @@
 """A handle on one job."""
 
+from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from transit_redis.api.info import JobInfo, Status, describe, last_failure, status_of
+from transit_redis.api.watching import Update, Watch
 from transit_redis.core import records, units
-from transit_redis.core.errors import Invalid, JobFailed
+from transit_redis.core.errors import Conflict, Invalid, JobFailed
 from transit_redis.core.ids import PactId
 from transit_redis.core.units import Duration
 from transit_redis.store import jobs
@@ -44,10 +46,10 @@ class Job(Generic[R_co]):
 
     def info(self) -> JobInfo:
         """Its times, and each attempt with its worker and traceback."""
-        return describe(self._pact, run(self._inspect(detail=True)))
+        return describe(self._app, self._pact, run(self._inspect(detail=True)))
 
     async def ainfo(self) -> JobInfo:
-        return describe(self._pact, await arun(self._inspect(detail=True)))
+        return describe(self._app, self._pact, await arun(self._inspect(detail=True)))
 
     def result(self, timeout: Duration | None = None) -> R_co:
         """Waits for the result. Raises `JobFailed`, or `TimeoutError`, which cancels nothing."""
@@ -55,6 +57,20 @@ class Job(Generic[R_co]):
 
     async def aresult(self, timeout: Duration | None = None) -> R_co:
         return await arun(self._result(timeout))
+
+    def watch(self, timeout: Duration | None = None) -> Iterator[Update]:
+        """Yields its status and progress now, and as they change, until it has finished.
+
+        Changes that come faster than they are read are merged.
+        """
+        watch = Watch(self._app, self._pact, self._receipt, timeout)
+        while not watch.is_over:
+            yield run(watch.next_update())
+
+    async def awatch(self, timeout: Duration | None = None) -> AsyncIterator[Update]:
+        watch = Watch(self._app, self._pact, self._receipt, timeout)
+        while not watch.is_over:
+            yield await arun(watch.next_update())
 
     def cancel(self) -> bool:
         """Ends the job, and interrupts it if it is running. False if it had already finished."""
@@ -82,6 +98,8 @@ class Job(Generic[R_co]):
 
     def _retry(self) -> Flow[None]:
         found = yield from self._act("retry")
+        if found == "taken":
+            raise Conflict(f"Job {self.id} cannot run again while another has its unique key.")
         if found != "done":
             state = "has succeeded" if found == "succeeded" else "has not finished"
             raise Invalid(
@@ -100,12 +118,12 @@ class Job(Generic[R_co]):
             raise TimeoutError(
                 f"Job {self.id} is still {status} after {seconds:g} s. It has not been cancelled."
             )
-        raise _failure(self._pact, stored)
+        raise _failure(self._app, self._pact, stored)
 
 
-def _failure(job: PactId, stored: jobs.Stored) -> JobFailed:
-    info, failure = describe(job, stored), last_failure(stored)
-    verb = "failed" if info.status is Status.FAILED else f"was {info.status}"
+def _failure(app: "App", job: PactId, stored: jobs.Stored) -> JobFailed:
+    info, failure = describe(app, job, stored), last_failure(stored)
+    verb = records.ending(info.status)
     error = JobFailed(
         f"Job {job} of {info.task} {verb}. {info.error or ''}".rstrip(),
         info.id,
@@ -114,7 +132,8 @@ def _failure(job: PactId, stored: jobs.Stored) -> JobFailed:
         info.traceback,
     )
     if info.traceback:
-        error.add_note(f"On worker {info.attempts[-1].worker}:\n{info.traceback.rstrip()}")
+        where = f"On worker {info.attempts[-1].worker}" if info.attempts else "In that job"
+        error.add_note(f"{where}:\n{info.traceback.rstrip()}")
     return error
 
 

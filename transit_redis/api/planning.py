@@ -1,9 +1,19 @@
 """From a claimed pact's header to how it is run."""
 
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from transit_redis.api import hooks, inputs
 from transit_redis.api.app import App
-from transit_redis.api.executor import Plan
+from transit_redis.api.context import CurrentJob, running
+from transit_redis.api.executor import Plan, Run
 from transit_redis.api.processes.visit import VisitPlan
+from transit_redis.api.task import Definition
+from transit_redis.core.ids import PactId
 from transit_redis.core.records import Header
+from transit_redis.core.signatures import Signature
+from transit_redis.store import flow
 
 
 def plan_for(app: App, text: bytes) -> Plan:
@@ -11,4 +21,47 @@ def plan_for(app: App, text: bytes) -> Plan:
     header = Header.read(text)
     definition = app.find(header.task)
     assert definition is not None, "a claim takes only the tasks in the catalog"
-    return (VisitPlan if definition.kind else Plan)(definition, header)
+    if definition.kind:
+        return VisitPlan(definition, header, app)
+    plan = Plan(definition, header, app)
+    if app.middlewares or header.rules.inputs:
+        plan.function = (_awrapped if plan.is_async else _wrapped)(app, plan.function)
+    return plan
+
+
+def _fetch_inputs(app: App, run: Run) -> flow.Flow[None]:
+    if total := run.plan.header.rules.inputs:
+        run.inputs = yield from inputs.fetch(app, PactId.parse(run.job_id), total)
+
+
+def _around(app: App, run: Run) -> contextlib.AbstractContextManager[None]:
+    job = CurrentJob(run)
+    headers = dict(run.plan.header.options.get("headers", {}))
+    return hooks.around(app.middlewares, hooks.Step("run", job.task, job.queue, headers, job))
+
+
+def _wrapped(app: App, function: Callable[..., Any]) -> Callable[..., Any]:
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        run = running.get()
+        flow.run(_fetch_inputs(app, run))
+        with _around(app, run):
+            return function(*args, **kwargs)
+
+    return handler
+
+
+def _awrapped(app: App, function: Callable[..., Any]) -> Callable[..., Any]:
+    async def handler(*args: Any, **kwargs: Any) -> Any:
+        run = running.get()
+        await flow.arun(_fetch_inputs(app, run))
+        with _around(app, run):
+            return await function(*args, **kwargs)
+
+    return handler
+
+
+def no_plan(app: App) -> Plan:
+    """For a job whose record is unreadable, and which is failed without being run."""
+    definition = Definition("", Signature(""), {})
+    definition.implement(lambda: None)
+    return Plan(definition, Header("", 0, "", "", {}), app)

@@ -1,19 +1,26 @@
 """A task: a function that can also be enqueued."""
 
+import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from transit_redis.api import hooks
 from transit_redis.api.job import Job, handles
-from transit_redis.core import options, records
+from transit_redis.core import codec, control, options, records
 from transit_redis.core.errors import Invalid, TooLarge
+from transit_redis.core.ids import checked_name
 from transit_redis.core.options import Checked, Options
 from transit_redis.core.signatures import Signature
+from transit_redis.core.timing import Timing
+from transit_redis.core.units import Duration
 from transit_redis.store import admission
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.store.requests import Request
+from transit_redis.store.schedules import Schedule
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
@@ -22,6 +29,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+
+Encode = Callable[[Sequence[Any], Mapping[str, Any]], bytes]
 
 
 class Definition:
@@ -55,17 +64,18 @@ class Task(Generic[P, R]):
     def _choose(self, chosen: Checked) -> None:
         declared = self.definition.options
         merged = options.merge(declared, chosen)
+        queue, rules = merged.get("queue", options.DEFAULT_QUEUE), control.Rules.of(merged)
         self._chosen = chosen
+        self._keying = rules and control.Keying(self.definition.signature, queue, merged)
         self.kind = admission.Kind(
             self.name,
-            merged.get("queue", options.DEFAULT_QUEUE),
+            queue,
             records.write_header(self.name, declared, chosen),
             merged.get("idempotency_key"),
+            has_rules=rules is not None,
+            is_controlled=bool(rules and (rules.limit or rules.interval or merged.get("unique"))),
+            after=merged.get("after") or (),
         )
-
-    def followed_header(self) -> bytes:
-        """For a job whose outcome something awaits."""
-        return records.write_header(self.name, self.definition.options, self._chosen, followed=True)
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
@@ -91,39 +101,94 @@ class Task(Generic[P, R]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is admitted."""
-        return run(self._enqueue([self.definition.signature.encode(args, kwargs)]))[0]
+        return run(self._enqueue([self.encode(args, kwargs)]))[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return (await arun(self._enqueue([self.definition.signature.encode(args, kwargs)])))[0]
+        return (await arun(self._enqueue([self.encode(args, kwargs)])))[0]
 
     def enqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[Job[R]]:
         """One job for each tuple of arguments. All are checked before any is sent."""
-        return run(self._enqueue(encode_many(self.definition.signature, calls)))
+        return run(self._enqueue(encode_many(self.encode, calls)))
 
     async def aenqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[Job[R]]:
-        return await arun(self._enqueue(encode_many(self.definition.signature, calls)))
+        return await arun(self._enqueue(encode_many(self.encode, calls)))
 
     def enqueue_encoded(self, payloads: list[bytes]) -> list[Job[R]]:
-        """One job for each payload that this task's signature has encoded."""
+        """One job for each payload that `encode` has made."""
         return run(self._enqueue(payloads))
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[Job[R]]:
         """A frozen request for `App.submit`, which admits one job however often it is sent."""
-        return run(self._prepare(args, kwargs))
+        return run(self._prepare(self.encode(args, kwargs)))
 
     async def aprepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[Job[R]]:
-        return await arun(self._prepare(args, kwargs))
+        return await arun(self._prepare(self.encode(args, kwargs)))
 
-    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow[Request[Job[R]]]:
+    def schedule(
+        self,
+        *,
+        cron: str | None = None,
+        tz: str | tzinfo | None = None,
+        every: Duration | None = None,
+        overlap: bool = False,
+        name: str | None = None,
+    ) -> Callable[P, None]:
+        """Declares a schedule, once the result is called with the jobs' arguments. It does no I/O.
+
+        Any worker of this app fires it. Without `overlap`, a tick is skipped while the last run is
+        unfinished. A `name` keeps it the same schedule when its arguments change.
+        """
+        timing = Timing.of(cron, tz, every)
+        merged = {**self.definition.options, **self._chosen}
+        for option in ("start", "after", "debounce", "idempotency_key"):
+            if merged.get(option):
+                what = "delay or at" if option == "start" else option
+                raise Invalid(f"A schedule says when its jobs start, so they cannot have {what}.")
+        if not (merged.get("expires") or "+").startswith("+"):
+            raise Invalid("A schedule's jobs can expire after a duration, but not at an instant.")
+
+        def declare(*args: Any, **kwargs: Any) -> None:
+            payload = self.encode(args, kwargs)
+            arguments = codec.fingerprint("", [self.definition.signature.encode(args, kwargs)])
+            own = f"{self.name} {arguments}" if name is None else checked_name("name", name)
+            schedule = Schedule(own, self.name, timing, overlap, *self.kind[1:3], payload)
+            self.app.add_schedule(schedule, is_named=name is not None)
+
+        return declare
+
+    def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+        """A job's payload, after the line of its keys if it has flow control."""
         payload = self.definition.signature.encode(args, kwargs)
-        return admission.prepare(self.app.client, self.kind, payload)
+        return self._keying.line(args, kwargs, payload) + payload if self._keying else payload
+
+    @contextlib.contextmanager
+    def enqueuing(self) -> Iterator[tuple[admission.Kind, list[str]]]:
+        """Runs the middleware. Gives the kind with its headers, and a list for the jobs' ids."""
+        step = hooks.Step("enqueue", self.name, self.kind.queue)
+        with hooks.around(self.app.middlewares, step):
+            kind = self.kind
+            if step.headers:
+                chosen = {**self._chosen, "headers": step.checked_headers()}
+                header = records.write_header(self.name, self.definition.options, chosen)
+                kind = kind._replace(header=header)
+            yield kind, step.job_ids
+
+    def _prepare(self, payload: bytes) -> Flow[Request[Job[R]]]:
+        with self.enqueuing() as (kind, job_ids):
+            request = yield from admission.prepare(self.app.client, kind, payload)
+            job_ids.append(request.id)
+        return request
 
     def _enqueue(self, payloads: list[bytes]) -> Flow[list[Job[R]]]:
+        app = self.app
         if not payloads:
             return []
-        return handles(
-            self.app, (yield from admission.enqueue(self.app.client, self.kind, payloads))
-        )
+        if not app.middlewares:
+            return handles(app, (yield from admission.enqueue(app.client, self.kind, payloads)))
+        with self.enqueuing() as (kind, job_ids):
+            jobs = handles(app, (yield from admission.enqueue(app.client, kind, payloads)))
+            job_ids += [job.id for job in jobs]
+        return jobs
 
 
 class AsyncTask(Task[P, R]):
@@ -142,14 +207,14 @@ def wrap(app: "App", definition: Definition, function: Callable[..., Any]) -> Ta
     return task
 
 
-def encode_many(signature: Signature, calls: Iterable[Sequence[Any]]) -> list[bytes]:
+def encode_many(encode: Encode, calls: Iterable[Sequence[Any]]) -> list[bytes]:
     payloads: list[bytes] = []
     no_keywords: dict[str, Any] = {}
     for args in calls:
         try:
             if not isinstance(args, tuple | list):
                 raise Invalid(f"It must be a tuple of arguments, as in ({args!r:.40},).")
-            payloads.append(signature.encode(args, no_keywords))
+            payloads.append(encode(args, no_keywords))
         except (Invalid, TooLarge) as error:
             raise type(error)(f"Item {len(payloads)}: {error} Nothing was sent.") from None
     return payloads

@@ -21,6 +21,8 @@ from transit_redis.core.errors import Invalid, TooLarge
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
+UNSTORABLE = b"\xc1"
+"""Never valid msgpack. It stands for a result that could not be encoded."""
 
 _TUPLE, _SET, _FROZENSET, _MAP, _INT, _DATETIME, _DATE, _DELTA, _UUID, _DECIMAL, _INSTANCE = (
     msgpack.ExtType(code, b"") for code in range(1, 12)

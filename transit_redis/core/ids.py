@@ -35,6 +35,11 @@ def checked_task_name(what: str, name: object) -> str:
     return checked
 
 
+def is_born_in_redis(local: str) -> bool:
+    """Whether a script, and not a client's request, gave a job this id."""
+    return len(local) == 24
+
+
 def is_pid(text: str) -> bool:
     return bool(_PID.fullmatch(text)) and text.isprintable()
 

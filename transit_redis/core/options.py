@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, TypeAlias, TypedDict
 
 from transit_redis.core import units
+from transit_redis.core.control import Key, check_after, check_key, check_rate, check_together
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import checked_name
 from transit_redis.core.units import Duration
@@ -28,6 +29,14 @@ class Options(TypedDict, total=False):
     at: datetime | None
     expires: Duration | datetime | None
     idempotency_key: str | None
+    unique: Key | bool | None
+    debounce: Duration | None
+    key: Key | None
+    concurrency: int | None
+    rate: str | None
+    rate_key: Key | None
+    after: Any
+    allow_failed: bool
 
 
 Checked: TypeAlias = Mapping[str, Any]
@@ -76,10 +85,27 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "at": _optional(lambda name, value: str(units.instant(name, value))),
     "expires": _optional(_expires),
     "idempotency_key": _optional(checked_key),
+    "unique": lambda name, key: (
+        key if key is None or isinstance(key, bool) else check_key(name, key)
+    ),
+    "debounce": _optional(units.positive_millis),
+    "key": _optional(check_key),
+    "concurrency": _optional(lambda name, value: units.whole_number(name, value, 1, 1_000_000)),
+    "rate": _optional(check_rate),
+    "rate_key": _optional(check_key),
+    "after": _optional(check_after),
+    "allow_failed": _flag,
 }
 
 # What these are called in other queues.
-_ELSEWHERE = {"countdown": "delay", "eta": "at", "max_retries": "retries", "time_limit": "timeout"}
+_ELSEWHERE = {
+    "countdown": "delay",
+    "eta": "at",
+    "max_retries": "retries",
+    "time_limit": "timeout",
+    "rate_limit": "rate",
+    "depends_on": "after",
+}
 
 
 def unknown_option(name: str, known: list[str]) -> Invalid:
@@ -104,13 +130,23 @@ def check(options: Mapping[str, Any], also: Sequence[str] = ()) -> Checked:
         checked["start"] = delay or at
     if checked.get("at_most_once") and checked.get("retries"):
         raise Invalid("An at_most_once job is never retried. Drop retries or at_most_once.")
-    return merge({}, checked)
+    _check_expiry(checked)
+    return checked
 
 
 def merge(base: Checked, overrides: Checked) -> Checked:
     merged = {**base, **overrides}
-    start, expires = merged.get("start"), merged.get("expires")
-    comparable = start and expires and start.startswith("+") == expires.startswith("+")
-    if comparable and int(merged["expires"]) < int(merged["start"]):
-        raise Invalid("expires comes before the job's start, so it could never run. Make it later.")
+    _check_expiry(merged)
+    check_together(merged)
     return merged
+
+
+def start_of(options: Checked) -> str:
+    return f"+{options['debounce']}" if options.get("debounce") else options.get("start") or ""
+
+
+def _check_expiry(options: Checked) -> None:
+    start, expires = start_of(options), options.get("expires") or ""
+    comparable = start and expires and start.startswith("+") == expires.startswith("+")
+    if comparable and int(expires) < int(start):
+        raise Invalid("expires comes before the job's start, so it could never run. Make it later.")

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from transit_redis.core import codec, retry
-from transit_redis.core.options import Checked
+from transit_redis.core.control import Rules
+from transit_redis.core.options import Checked, start_of
 
 _FLAG = {None: "", False: "0", True: "1"}
-_WORKER_OPTIONS = ("retries", "backoff", "timeout")
+_WORKER_OPTIONS = ("retries", "backoff", "timeout", "headers")
 
 
-def write_header(task: str, declared: Checked, chosen: Checked, *, followed: bool = False) -> bytes:
+def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
     """The first line of a job's record.
 
     How a job is run comes from the worker's own task, so that a deploy can correct it, unless the
@@ -22,21 +23,25 @@ def write_header(task: str, declared: Checked, chosen: Checked, *, followed: boo
     extras = {name: chosen[name] for name in _WORKER_OPTIONS if name in chosen}
     if callable(extras.get("backoff")):
         extras["backoff"] = retry.tabulate(extras["backoff"], options.get("retries"))
-    if followed:
-        extras["followed"] = True  # Its result is wanted, whatever its keep.
     keep = options.get("keep")
     if keep is None and "keep" in chosen:
         extras["keep"] = None  # An empty field would leave it to the worker's task.
     fields = (
         task,
         str(options.get("priority") or ""),
-        options.get("start") or "",
+        start_of(options),
         options.get("expires") or "",
         "" if keep is None else str(keep),
         _FLAG[options.get("at_most_once")],
+        str(Rules.of(options) or ""),
         json.dumps(extras, separators=(",", ":")) if extras else "",
     )
     return "\t".join(fields).encode()
+
+
+def with_start(header: bytes, instant: int) -> bytes:
+    task, priority, _, rest = header.split(b"\t", 3)
+    return b"\t".join([task, priority, b"%d" % instant, rest])
 
 
 class Header(NamedTuple):
@@ -46,16 +51,19 @@ class Header(NamedTuple):
     expires: str
     options: Checked
     """What overrides the options of the worker's task."""
+    rules: Rules = Rules()
 
     @classmethod
     def read(cls, text: bytes) -> "Header":
-        task, priority, start, expires, keep, once, extras = text.decode().split("\t")
+        task, priority, start, expires, keep, once, rules, extras = text.decode().split("\t")
         options = json.loads(extras or "{}")
         if keep:
             options["keep"] = int(keep)
         if once:
             options["at_most_once"] = once == "1"
-        return cls(task, int(priority or 0), start, expires, options)
+        return cls(
+            task, int(priority or 0), start, expires, options, Rules(*map(int, rules.split()))
+        )
 
 
 def resolve(instant: str, admitted_at: int) -> int:
@@ -116,6 +124,12 @@ class Failure(NamedTuple):
 TIMING = struct.Struct("<ff")
 """A report starts with the seconds from claim to start, and from start to end. The result or the
 failure follows."""
+
+
+def ending(status: str) -> str:
+    """How a job ended, to follow its name."""
+    words = {"failed": "failed", "unknown": "had been forgotten, or never existed"}
+    return words.get(status, f"was {status}")
 
 
 def write_failure(waited: float, ran: float, failure: Failure) -> bytes:

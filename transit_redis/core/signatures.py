@@ -30,6 +30,8 @@ class Signature:
         self.function = function
         parameters = list(inspect.signature(function or _anything).parameters.values())
         self._signature = inspect.Signature(parameters[skip:])
+        is_plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters[skip:])
+        self._plain_length = len(parameters[skip:]) if is_plain else -1
         self._fitting_shapes: set[object] = set()
 
     # Annotations are read at first use, when the names that they mention exist.
@@ -101,6 +103,10 @@ class Signature:
             raise Invalid(f"{self._describe(argument)} does not fit: {error}.") from None
 
     def decode_result(self, packed: bytes, hint: Any = None) -> Any:
+        if packed == codec.UNSTORABLE:
+            raise Invalid(
+                f"The result of {self.name} was of a type or a size that cannot be stored."
+            )
         result = codec.decode(packed, self._refs) if packed else None
         if not codec.may_hold_instances(packed):
             return result
@@ -109,10 +115,21 @@ class Signature:
         except Exception as error:
             raise Invalid(f"The result of {self.name} does not fit: {error}.") from None
 
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return self._signature.parameters
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound
+
     def by_name(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, complete: bool
     ) -> dict[str, Any]:
         """Arguments by their parameters' names, with the defaults if `complete`."""
+        if not kwargs and len(args) == self._plain_length:
+            return dict(zip(self._signature.parameters, args, strict=True))
         bound = self._signature.bind_partial(*args, **kwargs)
         if complete:
             bound.apply_defaults()

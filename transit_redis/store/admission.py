@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from transit_redis.core import codec, ids
-from transit_redis.core.errors import Unavailable
+from transit_redis.core import codec, control, ids
+from transit_redis.core.errors import TransitError, Unavailable
 from transit_redis.core.ids import Location
-from transit_redis.store import keys, requests
+from transit_redis.store import courier, keys, requests
 from transit_redis.store.client import Client
 from transit_redis.store.flow import Flow
 from transit_redis.store.opening import Resized
 from transit_redis.store.requests import Mutation, Request
 from transit_redis.store.senders import Identity, new_identity
 
+CONTROL_PARTITION = 0
+"""Keys, rates and unique jobs can be combined in any way, so one partition decides them all."""
+
 _JOBS_PER_CALL = 1000
+_RULED_JOBS_PER_CALL = 250
 _BYTES_PER_CALL = 1024 * 1024
 # A request is stamped with what the client knows of the realm, which must be this recent.
 _FRESH_SECONDS = 1.0
@@ -29,6 +33,10 @@ class Kind(NamedTuple):
     queue: str
     header: bytes
     idempotency_key: str | None = None
+    has_rules: bool = False
+    """Whether each payload starts with the line of its keys."""
+    is_controlled: bool = False
+    after: Sequence[ids.PactId] = ()
 
 
 class Receipt(NamedTuple):
@@ -39,56 +47,88 @@ class Receipt(NamedTuple):
     """The epoch and the number of the admission."""
     location: Location
     size: int
+    stand_ins: Sequence[str] = ()
+    """"<index>\\t<id>" for each earlier job that was given in place of a new one."""
 
     def job_ids(self) -> list[str]:
         suffix = str(ids.PactId("", self.location))
-        return [ids.local_id(self.identity, index) + suffix for index in range(self.size)]
+        job_ids = [ids.local_id(self.identity, index) + suffix for index in range(self.size)]
+        for line in self.stand_ins:
+            index, _, job_id = line.partition("\t")
+            job_ids[int(index)] = job_id
+        return job_ids
 
 
 def read_receipt(part: Mutation, reply: bytes) -> Receipt:
-    identity, _, moment = reply.decode().partition(" ")
-    return Receipt(identity, moment, part.location, len(part.rest))
+    first, *stand_ins = reply.decode().split("\n")
+    identity, _, moment = first.partition(" ")
+    return Receipt(identity, moment, part.location, len(part.rest), stand_ins)
 
 
-def _chunks(payloads: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
+def _chunks(payloads: Sequence[bytes], length: int) -> Iterator[Sequence[bytes]]:
     start = size = 0
     for end, payload in enumerate(payloads, 1):
         size += len(payload)
-        if end - start == _JOBS_PER_CALL or size >= _BYTES_PER_CALL or end == len(payloads):
+        if end - start == length or size >= _BYTES_PER_CALL or end == len(payloads):
             yield payloads[start:end]
             start, size = end, 0
 
 
 def guarded_chunks(
-    payloads: Sequence[bytes], scope: str, key: str | None, label: str
+    payloads: Sequence[bytes],
+    scope: str,
+    key: str | None,
+    fingerprint: Callable[[], str],
+    length: int = _JOBS_PER_CALL,
 ) -> Iterator[tuple[Sequence[bytes], dict[str, str]]]:
     """Each call's payloads, with the arguments for an idempotency key that holds within `scope`."""
-    guard = fingerprint = ""
+    guard = digest = ""
     if key is not None:
         scoped = f"{scope}\t{key}".encode(errors="surrogatepass")
-        guard = hashlib.blake2b(scoped, digest_size=16).hexdigest()
-        fingerprint = codec.fingerprint(label, payloads)
-    for number, chunk in enumerate(_chunks(payloads)):
-        yield chunk, {"key": guard and f"key:{guard}:{number}", "fingerprint": fingerprint}
+        guard, digest = hashlib.blake2b(scoped, digest_size=16).hexdigest(), fingerprint()
+    for number, chunk in enumerate(_chunks(payloads, length)):
+        yield chunk, {"key": guard and f"key:{guard}:{number}", "fingerprint": digest}
+
+
+def _home(client: Client, kind: Kind, guard: str) -> int | None:
+    """The one partition that the jobs must go to, if there is one."""
+    if kind.is_controlled:
+        return CONTROL_PARTITION
+    if guard:
+        return keys.partition_for(guard, client.known_partitions)
+    return kind.after[0].location.partition % client.known_partitions if kind.after else None
 
 
 def _parts(
     client: Client, kind: Kind, payloads: Sequence[bytes], identify: Callable[[], Identity]
 ) -> list[Mutation]:
+    def fingerprint() -> str:
+        calls = [each.partition(b"\n")[2] for each in payloads] if kind.has_rules else payloads
+        return codec.fingerprint(kind.queue, calls)
+
+    length, after = _JOBS_PER_CALL, ""
+    if kind.has_rules:
+        length = max(_RULED_JOBS_PER_CALL // max(len(kind.after), 1), 1)
+        after = control.write_after(enumerate(kind.after))
     parts: list[Mutation] = []
-    for chunk, args in guarded_chunks(payloads, kind.task, kind.idempotency_key, kind.queue):
-        guard = args["key"].rpartition(":")[0]
-        partition = (
-            keys.partition_for(guard, client.known_partitions)
-            if guard
-            else requests.next_partition(client)
-        )
-        location = Location(partition, kind.queue)
-        parts.append(
-            Mutation(identify(), "enqueue", location, {"header": kind.header, **args}, chunk)
-        )
-        parts[-1].may_move = not guard and client.known_partitions > 1
+    for chunk, args in guarded_chunks(
+        payloads, kind.task, kind.idempotency_key, fingerprint, length
+    ):
+        home = _home(client, kind, args["key"].rpartition(":")[0])
+        location = Location(requests.next_partition(client) if home is None else home, kind.queue)
+        own = {"header": kind.header, "after": after, **args}
+        parts.append(Mutation(identify(), "enqueue", location, own, chunk))
+        parts[-1].may_move = home is None and client.known_partitions > 1
     return parts
+
+
+def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
+    """A job that is elsewhere could end and be forgotten before a worker asked for its result."""
+    if len(kind.after) > _RULED_JOBS_PER_CALL or any(
+        job.location != location for job in kind.after
+    ):
+        with suppress(TransitError):
+            yield from courier.make_round(client, location.partition, everything=True, seconds=1)
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
@@ -105,6 +145,8 @@ def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[
             receipts = list(map(read_receipt, parts, replies))
             for receipt in receipts:
                 client.seen[receipt.location.partition] = receipt.moment
+            if kind.after:
+                yield from _ask_at_once(client, kind, parts[0].location)
             return receipts
 
 

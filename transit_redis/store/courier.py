@@ -1,5 +1,7 @@
 """Fires a partition's due timers, and carries its outbox. Any number of couriers may, at once."""
 
+import math
+import time
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -20,15 +22,18 @@ class Round(NamedTuple):
     """Seconds until more is due, if anything is waiting."""
 
 
-def make_round(client: Client, partition: int, *, everything: bool = False) -> Flow[Round]:
-    """Goes on until nothing is due. `everything` also tries what is held back or being carried."""
+def make_round(
+    client: Client, partition: int, *, everything: bool = False, seconds: float = math.inf
+) -> Flow[Round]:
+    """Goes on until nothing is due, or for `seconds`. `everything` also tries what is held back."""
     home, progressed = Location(partition, ""), False
     confirmations: list[Any] = []
     take = "all" if everything else "due"
+    deadline = time.monotonic() + seconds
     while True:
         call = Call("errands", home, {"take": take}, confirmations, _has_outputs)
         ((wait, agendas, channels),) = yield from client.execute(partition, [call])
-        if not agendas and not channels:
+        if take == "none" or not (agendas or channels):
             return Round(progressed, None if wait < 0 else wait / 1000)
         # A cancellation that is on its way goes before the timer that it is for.
         confirmations = yield from _carry(client, partition, channels)
@@ -36,7 +41,7 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> F
         for fire in fires:
             yield from client.execute(partition, [fire])
         progressed = progressed or bool(fires) or any(confirmations[1::3])
-        take = "due"
+        take = "due" if time.monotonic() < deadline else "none"
 
 
 def _has_outputs(reply: list[Any]) -> bool:

@@ -15,6 +15,8 @@ from transit_redis.store.senders import Identity
 MAX_BATCH = 500
 RECENT_JOBS = 500_000
 DEFAULT_KEEP = -1
+WITH_JOBS = "succeeded_with_jobs"
+"""The verb for a run that enqueued jobs."""
 
 # A spoilt name is parked like any other that no worker has.
 _ANY_BYTES = "surrogateescape"

@@ -1,15 +1,23 @@
 """Reading, awaiting, cancelling and retrying one job."""
 
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from transit_redis.core.errors import HistoryLost, NotFound
+from transit_redis.core import ids
+from transit_redis.core.errors import HistoryLost, NotFound, Unavailable
 from transit_redis.core.ids import PactId
 from transit_redis.core.records import Header, Pact, read_history, resolve
-from transit_redis.store import requests, waiting
+from transit_redis.store import courier, requests, waiting
 from transit_redis.store.admission import Receipt
 from transit_redis.store.client import Client
+from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation
+
+_PROGRESS_PATIENCE = 1.0
+_PROGRESS_PAUSE = 5.0
 
 
 class Stored(NamedTuple):
@@ -18,6 +26,9 @@ class Stored(NamedTuple):
     pact: Pact
     history: list[Pact]
     now: int
+    progress: bytes = b""
+    """That of its latest attempt, if it has any."""
+    key: str = ""
 
 
 def _forgotten(job: PactId, receipt: Receipt | None) -> NotFound:
@@ -44,17 +55,59 @@ def inspect(
     yield from client.locate(job.location)
     since = receipt.moment if receipt else ""
     args = {"id": job.local, "detail": int(detail), "watcher": watcher, "since": since}
-    now, is_lost, *found = yield from client.call(
-        "inspect", job.location, args, patience=patience, confirms=_is_settled
-    )
+    for is_last in (False, True):
+        now, is_lost, *found = yield from client.call(
+            "inspect", job.location, args, patience=patience, confirms=_is_settled
+        )
+        if found or is_last or not (yield from bring_home(client, [job])):
+            break
     if is_lost:
         raise _lost(job)
     if not found:
         raise _forgotten(job, receipt)
-    header, admitted_at, state, history = found
+    header, admitted_at, state, history, progress, key = found
+    pact, (attempt, _, progress) = Pact.read(state), progress.partition(b"\n")
+    is_current = attempt.startswith(b"%d %d " % (pact.run, pact.attempts))
     return Stored(
-        _read_header(header), admitted_at, Pact.read(state), list(read_history(history)), now
+        _read_header(header),
+        admitted_at,
+        pact,
+        list(read_history(history)),
+        now,
+        progress if is_current else b"",
+        key.decode(errors="replace"),
     )
+
+
+def bring_home(client: Client, jobs: Iterable[PactId]) -> Flow[bool]:
+    """A job that a turn or a run enqueued exists from that step on, but may be in an outbox still.
+
+    Returns whether any of these is such a job, having carried the outboxes if so.
+    """
+    if not any(ids.is_born_in_redis(job.local) for job in jobs):
+        return False
+    for partition in range((yield from client.partitions())):
+        yield from courier.make_round(client, partition, everything=True, seconds=1)
+    return True
+
+
+def gather(client: Client, job: PactId, total: int) -> Flow[list[bytes]]:
+    entries: list[bytes] = []
+    while len(entries) < total:
+        args = {"id": job.local, "first": len(entries), "total": total}
+        entries += yield from client.call("gather", job.location, args)
+    return entries
+
+
+def report_progress(client: Client, job: PactId, pact: Pact, value: bytes) -> Flow[None]:
+    """An outage costs the handler little, and fails nothing."""
+    failing = client.failing.get(job.location.partition)
+    if failing and time.monotonic() - failing.at < _PROGRESS_PAUSE:
+        return
+    args = {"id": job.local, "attempt": f"{pact.run} {pact.attempts} {pact.claimed_at}"}
+    with suppress(Unavailable):
+        call = Call("progress", job.location, args, [value])
+        yield from client.execute(job.location.partition, [call], patience=_PROGRESS_PATIENCE)
 
 
 def _is_settled(reply: list[Any]) -> bool:
@@ -89,6 +142,8 @@ def outcome(
 def act(client: Client, script: str, job: PactId, receipt: Receipt | None) -> Flow[str]:
     """Runs `cancel` or `retry`, and returns its word for what it found."""
     yield from client.locate(job.location)
+    if script == "cancel":
+        yield from bring_home(client, [job])
     part = Mutation(client.senders.take(), script, job.location, {"id": job.local})
     (reply,) = yield from requests.send_new(client, [part])
     if reply == b"missing":

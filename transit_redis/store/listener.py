@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 
 from transit_redis.core.errors import TransitError
@@ -17,6 +17,8 @@ _CONNECT_TIMEOUT = 2.0
 _TICK = 0.25
 _LINGER = 30.0
 
+Tap = Callable[[int, bytes | None], None]
+
 
 class Listener:
     """What it hears is only a hint: a waiter reads the job after each one, and now and then."""
@@ -28,6 +30,7 @@ class Listener:
         self._realm = realm
         self._lock = threading.Lock()
         self._signals: dict[int, dict[bytes, set[Future[None]]]] = {}
+        self._taps: dict[int, list[Tap]] = {}
         self._last_used = 0.0
 
     @contextlib.contextmanager
@@ -36,12 +39,7 @@ class Listener:
         signal: Future[None] = Future()
         signal.set_running_or_notify_cancel()
         with self._lock:
-            self._last_used = time.monotonic()
-            if partition not in self._signals:
-                self._signals[partition] = {}
-                threading.Thread(
-                    target=self._listen, args=(partition,), name="transit-listener", daemon=True
-                ).start()
+            self._listen_to(partition)
             waiting = self._signals[partition]
             waiting.setdefault(subject.encode(), set()).add(signal)
         try:
@@ -53,6 +51,28 @@ class Listener:
                 if not signals:
                     waiting.pop(subject.encode(), None)
 
+    @contextlib.contextmanager
+    def tap(self, partitions: Collection[int], tap: Tap) -> Iterator[None]:
+        """Has `tap` called with all news, and with no subject when some may have been missed."""
+        with self._lock:
+            for partition in partitions:
+                self._listen_to(partition)
+                self._taps.setdefault(partition, []).append(tap)
+        try:
+            yield
+        finally:
+            with self._lock:
+                for partition in partitions:
+                    self._taps[partition].remove(tap)
+
+    def _listen_to(self, partition: int) -> None:
+        self._last_used = time.monotonic()
+        if partition not in self._signals:
+            self._signals[partition] = {}
+            threading.Thread(
+                target=self._listen, args=(partition,), name="transit-listener", daemon=True
+            ).start()
+
     def close(self) -> None:
         self._last_used = -_LINGER
 
@@ -61,12 +81,16 @@ class Listener:
             waiting = self._signals[partition]
             subjects = list(waiting) if subject is None else [subject]
             signals = [signal for each in subjects for signal in waiting.pop(each, ())]
+            taps = list(self._taps.get(partition, ()))
         for signal in signals:
             signal.set_result(None)
+        for tap in taps:
+            tap(partition, subject)
 
     def _retire_if_unused(self, partition: int) -> bool:
         with self._lock:
-            if self._signals[partition] or time.monotonic() - self._last_used < _LINGER:
+            is_needed = self._signals[partition] or self._taps.get(partition)
+            if is_needed or time.monotonic() - self._last_used < _LINGER:
                 return False
             del self._signals[partition]
             return True

@@ -1,8 +1,10 @@
 """Messages from clients to a process, as the parts of a request."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from transit_redis.core import codec
 from transit_redis.core.ids import PactId
 from transit_redis.store import admission
 from transit_redis.store.requests import Mutation
@@ -53,7 +55,8 @@ def parts(
     }
     label = f"{envelope.method} {envelope.wants_reply}"
     mutations, following = [], len(bodies)
-    for chunk, guard in admission.guarded_chunks(bodies, envelope.pid.local, key, label):
+    fingerprint = functools.partial(codec.fingerprint, label, bodies)
+    for chunk, guard in admission.guarded_chunks(bodies, envelope.pid.local, key, fingerprint):
         following -= len(chunk)
         own = {**args, **guard, "following": following}
         mutations.append(Mutation(identify(), "send", envelope.pid.location, own, chunk))

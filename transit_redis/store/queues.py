@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from transit_redis.core.ids import PROCESS_PREFIX, Location
 from transit_redis.store import exchange
 from transit_redis.store.client import Client
-from transit_redis.store.commands import Call, Plain
+from transit_redis.store.commands import Call, Plain, always
 from transit_redis.store.exchange import Outlook
 from transit_redis.store.flow import Flow
 
@@ -70,6 +70,17 @@ def await_wake(
     return names[reply[0]] if reply else None
 
 
+def set_paused(client: Client, queue: str, paused: bool) -> Flow[bool]:
+    """Returns whether that changed anything. After an error it may hold in part: call it again."""
+    changed = False
+    for partition in range((yield from client.partitions())):
+        args = {"paused": int(paused)}
+        changed |= bool(
+            (yield from client.call("pause", Location(partition, queue), args, confirms=always))
+        )
+    return changed
+
+
 def sweep(
     client: Client, partition: int, queues: Sequence[str], *, shed: bool = False
 ) -> Flow[list[str]]:
@@ -126,14 +137,17 @@ class QueueStats:
     cancelled: int = 0
     admitted: int = 0
     oldest_seconds: float = 0.0
+    paused: bool = False
     missing_tasks: dict[str, int] = field(default_factory=dict)
     """The waiting jobs, by the task that a worker lacked."""
 
     def add(self, reply: list[Any]) -> None:
-        ready, due, scheduled, running, failed, age, counters, lines = reply
+        ready, due, scheduled, running, failed, age, counters, lines, gated = reply
         counts = {name: int(count) for name, count in _pairs(counters)}
         self.queued += ready + due - counts.get("voided", 0)
         self.scheduled += scheduled
+        self.waiting += gated + counts.get("awaiting", 0)
+        self.paused |= "paused" in counts
         self.running += running
         self.failed += failed
         self.succeeded += counts.get("succeeded", 0)

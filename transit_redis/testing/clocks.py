@@ -15,6 +15,7 @@ class Clock:
     def __init__(self) -> None:
         # Rounded up, to be no earlier than anything that the app has stored.
         self._millis = time.time_ns() // 1_000_000 + 1
+        self.started_at = self._millis
 
     def __call__(self) -> int:
         return self._millis

@@ -1,13 +1,14 @@
 """Runs due jobs and turns in the calling process, through the real scripts and executor."""
 
 import asyncio
+import contextlib
 import contextvars
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
-from transit_redis.api import failures, interrupts
+from transit_redis.api import failures, hooks, interrupts
 from transit_redis.api.app import App
 from transit_redis.api.executor import Batch, Run
 from transit_redis.api.planning import plan_for
@@ -15,7 +16,7 @@ from transit_redis.api.registry import worker_name
 from transit_redis.api.watchdog import Watchdog
 from transit_redis.core.errors import TransitError
 from transit_redis.core.ids import Location
-from transit_redis.store import courier, exchange, queues, requests
+from transit_redis.store import courier, exchange, queues, requests, schedules
 from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.testing.clocks import clock
@@ -71,6 +72,7 @@ class _Drain:
     def everything(self) -> Flow[Drained]:
         client = self.app.client
         while True:
+            yield from self._fire_schedules()
             yield from self._run_errands()
             claims, waits = self.claims, []
             locations = yield from queues.locations(client)
@@ -90,6 +92,14 @@ class _Drain:
             if not (wait := min(filter(None, waits), default=None)):
                 return self.tally
             clock(self.app).advance(wait)
+
+    def _fire_schedules(self) -> Flow[None]:
+        """They count from when the test clock was started, or else from the first drain."""
+        client, declared = self.app.client, list(self.app.schedules.values())
+        if declared:
+            since = getattr(client.clock, "started_at", None)
+            yield from client.partitions()
+            yield from schedules.make_round(client, declared, starting=True, since=since)
 
     def _run_errands(self) -> Flow[bool]:
         client, progressed = self.app.client, False
@@ -193,11 +203,17 @@ def drain(
     In a coroutine, use `adrain` to run async handlers.
     """
     loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-    try:
+    with (
+        contextlib.closing(loop),
+        hooks.sync_lifespans(app.lifespans),
+        contextlib.ExitStack() as stack,
+    ):
+        if any(hook.is_async for hook in app.lifespans) and not _in_coroutine():
+            lifespans = contextlib.AsyncExitStack()
+            loop.run(lifespans.enter_async_context(hooks.async_lifespans(app.lifespans)))
+            stack.callback(lambda: loop.run(lifespans.aclose()))
         with interrupts.by_signal():
             return run(_Drain(app, _names(queues), fast_forward, limit, loop).everything())
-    finally:
-        loop.close()
 
 
 async def adrain(
@@ -208,7 +224,9 @@ async def adrain(
     limit: int = 10_000,
 ) -> Drained:
     """As `drain`. Async handlers run on the caller's loop, and sync ones in a thread."""
-    return await arun(_Drain(app, _names(queues), fast_forward, limit).everything())
+    with hooks.sync_lifespans(app.lifespans):
+        async with hooks.async_lifespans(app.lifespans):
+            return await arun(_Drain(app, _names(queues), fast_forward, limit).everything())
 
 
 def _in_coroutine() -> bool:

@@ -1,8 +1,8 @@
 """Messages between a supervisor and one runner: msgpack arrays on a socket pair.
 
 To the runner:      go, claim_until(time), ping, stop, interrupt(ids or None for all)
-To the supervisor:  ready(settings, tasks, queues), failed(message), suspects,
-                    refused(location, order), pong, retiring(reason)
+To the supervisor:  ready(settings, tasks, queues, schedules), failed(message),
+                    suspects, refused(location, order), pong, retiring(reason)
 """
 
 import asyncio

@@ -11,6 +11,9 @@ class Config:
     """What overrides the app's own URL, realm and token."""
     queues: list[str] = field(default_factory=list)
     """Empty for every queue that the app's tasks are enqueued on."""
+    weights: dict[str, int] = field(default_factory=dict)
+    strict: bool = False
+    """A queue is served only while those before it have nothing."""
     runners: int = 1
     threads: int = 1
     async_slots: int = 100

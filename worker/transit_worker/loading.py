@@ -39,7 +39,7 @@ def load_app(spec: str, settings: Mapping[str, str]) -> App:
                 f"There is no module {missing!r} in {os.getcwd()} or on Python's path. "
                 "Run transit from the folder that holds your code."
             ) from None
-        raise Invalid(f"Importing {module_name} failed:\n{_users_traceback(error)}") from None
+        raise Invalid(f"Importing {module_name} failed:\n{users_traceback(error)}") from None
     try:
         found = functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -51,7 +51,7 @@ def load_app(spec: str, settings: Mapping[str, str]) -> App:
         try:
             app = found()
         except BaseException as error:
-            raise Invalid(f"Calling {spec} failed:\n{_users_traceback(error)}") from None
+            raise Invalid(f"Calling {spec} failed:\n{users_traceback(error)}") from None
     if not isinstance(app, App):
         raise Invalid(f"{spec} gives a {type(app).__name__}, not a transit_redis.App.")
     if settings:
@@ -59,7 +59,7 @@ def load_app(spec: str, settings: Mapping[str, str]) -> App:
     return app
 
 
-def _users_traceback(error: BaseException) -> str:
+def users_traceback(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
     summary.stack[:] = [
         frame

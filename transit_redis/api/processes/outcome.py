@@ -54,7 +54,7 @@ class Outcome(Generic[R_co]):
         self, outcome_id: str, text: bytes, decode: Callable[[bytes], Any], task: str = ""
     ) -> None:
         head, _, self._report = text.partition(b"\n")
-        status, _, self._cause = head.decode().partition(" ")
+        status, _, self._cause = head.decode().partition("\t")[0].partition(" ")
         self.id = outcome_id
         self.status = OutcomeStatus(status)
         self._decode = decode
@@ -74,9 +74,9 @@ class Outcome(Generic[R_co]):
     def _job_failure(self) -> Exception:
         failure = records.read_failure(Pact(status=self.status, report=self._report))
         why = f"{failure.type}: {failure.message}" if failure else self._cause
-        verb = "failed" if self.status is OutcomeStatus.FAILED else f"was {self.status}"
+        verb = records.ending(self.status)
         return JobFailed(
-            f"Job {self.id} of {self._task} {verb} ({why}).",
+            f"Job {self.id} of {self._task} {verb}{f' ({why})' if why else ''}.",
             self.id,
             self.status,
             failure.type if failure else None,

@@ -306,7 +306,7 @@ class Ref(codec.Reference, Generic[S]):
     def _send_many(self, method: object, calls: Iterable[Sequence[Any]]) -> Flow[list[Receipt]]:
         addressed = address(self._app, self.kind, method)
         return self._admit(
-            self._envelope(addressed, False), encode_many(addressed.signature, calls)
+            self._envelope(addressed, False), encode_many(addressed.signature.encode, calls)
         )
 
     def _ask(self, method: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow[Any]:

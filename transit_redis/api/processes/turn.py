@@ -17,6 +17,7 @@ from typing import (
     overload,
 )
 
+from transit_redis.api.brood import Brood
 from transit_redis.api.processes.outcome import Outcome
 from transit_redis.api.processes.ref import AsyncHandler, Handler, Ref, address
 from transit_redis.api.task import Task
@@ -56,11 +57,12 @@ class Scene(NamedTuple):
 class _Outputs:
     """What a turn and its `using` variants share."""
 
-    __slots__ = ("is_open", "makers", "quits", "size", "withdraws")
+    __slots__ = ("brood", "is_open", "makers", "quits", "size", "withdraws")
 
     def __init__(self) -> None:
         self.makers: list[Callable[[], list[bytes]]] = []
         self.size = 0
+        self.brood: Brood | None = None
         self.is_open = True
         self.quits = False
         self.withdraws = False
@@ -189,20 +191,18 @@ class Turn:
             raise Invalid(f"turn.enqueue takes a task, not {task!r:.80}. Use app.named for a name.")
         self._checked("enqueue", *Options.__annotations__)
         variant = task.using(**self._options) if self._options else task
-        if variant.kind.idempotency_key is not None:
-            raise Invalid("A turn's job is admitted once already. Drop its idempotency_key.")
-        payload = task.definition.signature.encode(args, kwargs)
-        local = self._identity()
-        job_id = str(PactId(local, Location(self.scene.pid.location.partition, variant.kind.queue)))
-        pending: Pending[R] = Pending(self, job_id, "", task.name)
+        outputs, local = self._open(), self._identity()
+        brood = outputs.brood = outputs.brood or Brood(self.scene.pid.location.partition)
+        child = brood.draft(variant, local, args, kwargs)
+        pending: Pending[R] = Pending(self, str(child.id), "", task.name)
 
         def make() -> list[bytes]:
-            name = local if pending.continuation else ""
-            header = variant.followed_header() if name else variant.kind.header
-            job = mail.output("job", job_id, "", self.pid, name, header + b"\n" + payload)
-            return [*self._await(pending, local, ""), job]
+            if pending.continuation:
+                child.followed_by("outcome", self.pid, "", local)
+            return [*self._await(pending, local, ""), child.output(self.pid)]
 
-        self._add(make, len(payload))
+        self._add(make, len(child.payload))
+        brood.add(child, variant.kind.after)
         return pending
 
     def spawn(

@@ -5,7 +5,7 @@ import inspect
 import logging
 import threading
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transit_redis.api import failures, interrupts
 from transit_redis.api.executor import Plan, Run
@@ -22,6 +22,9 @@ from transit_redis.core.records import Header
 from transit_redis.store import exchange
 from transit_redis.store.exchange import Verdict
 
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
 log = logging.getLogger("transit")
 
 # Then the process goes to the back of its queue, and its replies are not kept waiting.
@@ -31,8 +34,8 @@ _MOST_INPUTS = 500
 
 
 class VisitPlan(Plan):
-    def __init__(self, definition: Definition, header: Header) -> None:
-        super().__init__(definition, header)
+    def __init__(self, definition: Definition, header: Header, app: "App") -> None:
+        super().__init__(definition, header, app)
         assert definition.kind is not None
         self.kind = definition.kind
         self.name = self.kind.name

@@ -2,7 +2,17 @@
 
 import click
 
-from transit_worker.cli import dev, doctor, enqueue, health, processes, realm, status, worker
+from transit_worker.cli import (
+    dev,
+    doctor,
+    enqueue,
+    health,
+    processes,
+    queues,
+    realm,
+    status,
+    worker,
+)
 from transit_worker.cli.common import Commands
 
 
@@ -18,5 +28,6 @@ main.add_command(enqueue.enqueue)
 main.add_command(status.status)
 main.add_command(doctor.doctor)
 main.add_command(health.health)
+main.add_command(queues.queues)
 main.add_command(processes.processes)
 main.add_command(realm.realm)

@@ -100,3 +100,10 @@ def print_text(text: str, *, err: bool = False) -> None:
 
 def _as_lines(text: str) -> str:
     return "\n".join(map(as_text, text.split("\n")))
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -75,6 +75,8 @@ def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
 @click.option("-q", "--queue", help="The queue.  [default: default]")
 @click.option("--delay", type=float, help="Seconds before it may start.")
 @click.option("--priority", type=int, help="From -100 to 100; higher goes first.")
+@click.option("--key", help="Jobs of one key run one at a time, in order.")
+@click.option("--unique", help="While a job with this key is unfinished, give that job.")
 @click.option("--idempotency-key", help="For 24 hours, a repeat gives the first job.")
 @click.option("--wait", is_flag=True, help="Wait, and print the result as JSON in place of the id.")
 @with_settings
@@ -94,10 +96,10 @@ def enqueue(
     options: Options = {name: value for name, value in given.items() if value is not None}  # type: ignore[assignment]
     target = app_for(settings).named(task).using(**options)
     args, kwargs = [_value(argument) for argument in arguments], _keywords(pairs)
-    signature, payloads = target.definition.signature, []
+    payloads = []
     for number, line_args, line_kwargs in _calls(file) if file else [(0, [], {})]:
         try:
-            payloads.append(signature.encode([*args, *line_args], kwargs | line_kwargs))
+            payloads.append(target.encode([*args, *line_args], kwargs | line_kwargs))
         except (Invalid, TooLarge) as error:
             where = f"Line {number} of {file.name}: " if file else ""
             raise type(error)(f"{where}{error} Nothing was sent.") from None

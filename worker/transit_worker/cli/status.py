@@ -4,26 +4,19 @@ import dataclasses
 
 import click
 
-from transit_redis import QueueStats
-from transit_redis.core.mail import Need, describe_task
 from transit_redis.core.units import to_datetime
 from transit_redis.store import presence, processes
 from transit_redis.store.flow import run
-from transit_worker.cli.common import app_for, json_option, print_json, print_table, with_settings
+from transit_worker.cli.common import (
+    age,
+    app_for,
+    json_option,
+    print_json,
+    print_table,
+    with_settings,
+)
+from transit_worker.cli.queues import print_queues
 from transit_worker.logs import count
-
-_COUNTS = ("queued", "scheduled", "waiting", "running", "failed", "succeeded")
-
-
-def age(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def _oldest(queue: QueueStats) -> str:
-    return age(queue.oldest_seconds) if queue.queued + queue.waiting else "-"
 
 
 @click.command()
@@ -49,19 +42,7 @@ def status(as_json: bool, settings: dict[str, str]) -> None:
         )
         return
     click.echo(f"Realm {app.settings.realm!r} at {app.settings.address}\n")
-    if queues:
-        print_table(
-            ["queue", *_COUNTS, "oldest"],
-            [[q.name, *(getattr(q, name) for name in _COUNTS), _oldest(q)] for q in queues],
-        )
-    else:
-        click.echo("Nothing has been enqueued.")
-    for queue in queues:
-        for task, waiting in queue.missing_tasks.items():
-            work = count(waiting, "process" if Need.read(task) else "job")
-            click.echo(
-                f"In {queue.name!r}, waiting for a worker that has {describe_task(task)}: {work}."
-            )
+    print_queues(queues)
     if blocked:
         click.echo(f"{count(blocked, 'process')} blocked. See: transit processes list --blocked")
     if lost_at:

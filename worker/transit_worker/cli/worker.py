@@ -42,6 +42,17 @@ def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F]
     )
 
 
+def _weight(text: str, served: list[str]) -> tuple[str, int]:
+    queue, _, number = text.rpartition("=")
+    if not (queue and number.isdecimal() and 1 <= int(number) <= 1000):
+        raise click.BadParameter(
+            f"{text!r} is not QUEUE=N, with N from 1 to 1000.", param_hint="--weight"
+        )
+    if served and queue not in served:
+        raise click.BadParameter(f"no -q names the queue {queue!r}.", param_hint="--weight")
+    return checked_name("A queue's name", queue), int(number)
+
+
 @click.command()
 @click.argument("app", metavar="MODULE:APP")
 @click.option(
@@ -51,6 +62,14 @@ def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F]
     multiple=True,
     help="Serve this queue; repeat for more.  [default: all that the app's tasks are enqueued on]",
 )
+@click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="QUEUE=N",
+    help="Give this queue N shares of the jobs, where the others have 1; repeat for more.",
+)
+@click.option("--strict", is_flag=True, help="Serve each -q only while those before it are empty.")
 @click.option(
     "-r",
     "--runners",
@@ -89,10 +108,14 @@ def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F]
     show_default=True,
 )
 @with_settings
-def worker(queues: tuple[str, ...], **options: Any) -> None:
+def worker(queues: tuple[str, ...], weights: tuple[str, ...], **options: Any) -> None:
     """Run the jobs of an app. APP is an App, or a function that returns one."""
     names = [checked_name("A queue's name", queue) for queue in dict.fromkeys(queues)]
-    config = Config(queues=names, **options)
+    config = Config(queues=names, weights=dict(_weight(text, names) for text in weights), **options)
+    if config.strict and (config.weights or not names):
+        raise click.UsageError(
+            "--strict takes its order from -q, and cannot be given with --weight."
+        )
     logs.set_up(config.log_level, "worker")
     supervise(config)
 

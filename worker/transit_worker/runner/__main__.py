@@ -6,6 +6,8 @@ event loop, which talks to Redis and runs async handlers.
 
 import asyncio
 import atexit
+import contextlib
+import contextvars
 import gc
 import json
 import os
@@ -13,15 +15,15 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from transit_redis import App, Invalid, TransitError
-from transit_redis.api import interrupts
+from transit_redis.api import hooks, interrupts
 from transit_worker import channel, ledger, logs
 from transit_worker.config import Config
 from transit_worker.lifetime import die_with_parent
-from transit_worker.loading import load_app
+from transit_worker.loading import load_app, users_traceback
 from transit_worker.runner.service import Service
 
 _TIME_FOR_THREADS = 2.0
@@ -56,25 +58,43 @@ def _in_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
+@contextlib.contextmanager
+def _starting(end: socket.socket) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        end.sendall(
+            channel.pack("failed", f"A lifespan failed to start:\n{users_traceback(error)}")
+        )
+        os._exit(1)
+
+
 def _abort_on_callback_error(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
     loop.default_exception_handler(context)
     if "transit_worker" in repr(context.get("handle")):
         os._exit(1)
 
 
-def _run(app: App, config: Config, pages: list[ledger.Page], end: socket.socket) -> None:
+def _run(
+    app: App, config: Config, pages: list[ledger.Page], end: socket.socket
+) -> threading.Thread:
+    """Returns the loop's thread, which has only to tidy up."""
     started: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
 
     async def serve() -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(_abort_on_callback_error)
-        service = Service(app, config, pages, await channel.Channel.over(end))
-        started.set_result((loop, service))
-        await service.run()
+        async with contextlib.AsyncExitStack() as lifespans:
+            with _starting(end):
+                await lifespans.enter_async_context(hooks.async_lifespans(app.lifespans))
+            service = Service(app, config, pages, await channel.Channel.over(end))
+            started.set_result((loop, service))
+            await service.run()
         for _ in range(config.threads):
             service.dispatcher.stock.sync_lane.dismiss_thread()
 
-    loop_thread = _in_thread("transit-loop", lambda: asyncio.run(serve()))
+    context = contextvars.copy_context()  # With whatever the sync lifespans have set.
+    loop_thread = _in_thread("transit-loop", lambda: context.run(asyncio.run, serve()))
     loop, service = started.result()
     lane = service.dispatcher.stock.sync_lane
     # A terminal or an init system signals the whole group. The runner finishes what it has.
@@ -87,8 +107,7 @@ def _run(app: App, config: Config, pages: list[ledger.Page], end: socket.socket)
         _in_thread(f"transit-handler-{thread}", lane.serve)
     with interrupts.by_signal():
         lane.serve()
-    _exit_despite_threads(0)
-    loop_thread.join()
+    return loop_thread
 
 
 def _exit_despite_threads(code: int) -> None:
@@ -129,7 +148,12 @@ def main() -> None:
         sys.exit(1)
     logs.set_up(config.log_level, "runner")
     gc.freeze()  # Collections then skip everything that the app's imports made.
-    _run(app, config, pages, end)
+    with contextlib.ExitStack() as lifespans:
+        with _starting(end):
+            lifespans.enter_context(hooks.sync_lifespans(app.lifespans))
+        loop_thread = _run(app, config, pages, end)
+    _exit_despite_threads(0)
+    loop_thread.join()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,15 @@ from transit_redis.api.registry import worker_name
 from transit_redis.core.ids import Location
 from transit_redis.core.mail import describe_task
 from transit_redis.store import exchange
-from transit_redis.store.exchange import HAND_BACK, MAX_BATCH, PARKED, SUSPECT, Demand, Outlook
+from transit_redis.store.exchange import (
+    HAND_BACK,
+    MAX_BATCH,
+    PARKED,
+    SUSPECT,
+    Demand,
+    Outlook,
+    Room,
+)
 from transit_redis.store.requests import Mutation
 from transit_worker.channel import Channel
 from transit_worker.config import Config
@@ -17,6 +25,7 @@ from transit_worker.logs import Trouble, log
 from transit_worker.runner.feed import Feed
 from transit_worker.runner.lanes import HeldRun
 from transit_worker.runner.pacing import Pacer
+from transit_worker.runner.rota import Rota
 from transit_worker.runner.stock import Stock, order_for, take_for_one_call
 from transit_worker.runner.wear import Wear
 from transit_worker.tasks import Tasks
@@ -53,6 +62,7 @@ class Dispatcher:
         self.retiring: asyncio.Future[str] = self._loop.create_future()
         """Completes with the reason, once this runner is to be replaced."""
         self._wear = Wear(config)
+        self._rota = Rota(config)
         self._unconfirmed = Trouble()
         self._nudged = False
         self._timer: asyncio.TimerHandle | None = None
@@ -144,31 +154,43 @@ class Dispatcher:
         self._timer = None
         self._step()
 
-    def _may_claim_from(self, feed: Feed, now: float) -> bool:
-        if not feed.has_work or feed.in_flight:
-            return False
-        progress, since = feed.blocked_at or (-1, 0.0)
-        return progress != self.stock.progress or now - since > _BLOCKED_INTERVAL
+    def _choose(self, now: float) -> tuple[Feed | None, bool]:
+        """The feed to claim from, and whether one before it is waiting for a free slot."""
+        feeds = self.feeds.values()
+        # A partition that is away must not take up a page for each of its queues.
+        away = {f.location.partition for f in feeds if 0 < f.in_flight < now - REPLY_WITHIN}
+        candidates = (f for f in feeds if f.has_work and f.location.partition not in away)
+        awaited, is_overtaking = None, False
+        for feed in self._rota.in_order(candidates):
+            progress, since = feed.blocked_at or (-1, 0.0)
+            if awaited not in (None, feed.location.queue):
+                break
+            if feed.in_flight:
+                awaited = feed.location.queue
+            elif progress == self.stock.progress and now - since <= _BLOCKED_INTERVAL:
+                is_overtaking = True
+            else:
+                return feed, is_overtaking
+        return None, False
 
     def _claim(self, now: float) -> None:
         # One claim at a time, so that no slot is promised twice. An outage does not count.
         if self.stopping or any(now - sent < REPLY_WITHIN for sent in self._claims.values()):
             return
+        feed, is_overtaking = self._choose(now)
         rooms = self.pacer.rooms(now)
+        if is_overtaking:
+            # Or quick jobs, claimed ahead, would never leave the slot free.
+            rooms = [Room(room.free) for room in rooms]
         taken = self.stock.ran + sum(pace.held for pace in self.pacer.paces.values())
-        wanted = sum(room.free + room.ahead for room in rooms)
-        limit = min(wanted, MAX_BATCH, self._wear.allowance(taken))
+        limit = min(sum(room.free + room.ahead for room in rooms), self._wear.allowance(taken))
         if self._config.isolated:
             limit = int(not self.stock and not self._claims)
         self.has_room = limit > 0 and bool(self.stock.free_pages) and now < self.claim_until
-        # A partition that is away must not take up a page for each of its queues.
-        feeds = self.feeds.values()
-        away = {f.location.partition for f in feeds if 0 < f.in_flight < now - REPLY_WITHIN}
-        present = (f for f in feeds if f.location.partition not in away)
-        feed = next((f for f in present if self._may_claim_from(f, now)), None)
         if not feed or not self.has_room:
             return
-        self.feeds[feed.location] = self.feeds.pop(feed.location)  # The others go first next time.
+        self.feeds[feed.location] = self.feeds.pop(feed.location)  # Its other partitions go first.
+        limit = min(limit, MAX_BATCH, self._rota.limit(feed.location.queue))
         sources = feed.lines if self._config.isolated else exchange.sources(feed.lines)
         demand = Demand(
             limit, rooms, self.pacer.catalog(), sources, self._config.lease_millis, self._name
@@ -201,6 +223,8 @@ class Dispatcher:
         if page:
             self.pacer.note_round_trip(monotonic() - self._claims.pop(page))
             claimed = self.stock.receive(page, feed.location, reply.holdings if reply else [])
+        if claimed:
+            self._rota.charge(feed.location.queue, sum(map(len, claimed)))
         if reply is None:
             feed.finished[:0] = [run for group in groups for run in group]
         else:

@@ -30,7 +30,13 @@ class Service:
         counts = {"task": len(tasks), "process class": len(self._app.kinds)}
         served = " and ".join(count(number, noun) for noun, number in counts.items() if number)
         settings = dataclasses.asdict(self._app.settings)
-        self._channel.send("ready", settings, served, first_queues(self._app, self._config))
+        self._channel.send(
+            "ready",
+            settings,
+            served,
+            first_queues(self._app, self._config),
+            [each.to_wire() for each in self._app.schedules.values()],
+        )
         self._tasks.start(self._obey())
         self._tasks.start(self._stop_when_retiring())
         await self._tasks.until(self._done)

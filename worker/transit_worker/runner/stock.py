@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from time import monotonic
 
 from transit_redis import App, Interrupted
-from transit_redis.api import executor, failures, interrupts
+from transit_redis.api import failures, interrupts
 from transit_redis.api.executor import Batch, Plan
-from transit_redis.api.planning import plan_for
+from transit_redis.api.planning import no_plan, plan_for
 from transit_redis.core.ids import Location
 from transit_redis.store.exchange import COMMIT, HAND_BACK, MAX_BATCH, Holding, Order, Verdict
 from transit_worker.ledger import CLOSED, Page
@@ -66,7 +66,7 @@ class Stock:
                     header, admitted_at, payload = record.split(b"\n", 2)
                     plan, pace = plan_of(header)
                 except (ValueError, TypeError, AttributeError) as error:
-                    run = HeldRun(batch, local, executor.NO_PLAN, b"", b"")
+                    run = HeldRun(batch, local, no_plan(self._app), b"", b"")
                     run.verdict, run.report = failures.unreadable(error)
                     run.duration, pace = 0.0, Pace(0, False, None)
                     self._finished.append(run)
@@ -115,7 +115,7 @@ class Stock:
     def close(self, runs: list[HeldRun], refused: Collection[bytes]) -> None:
         """For runs of one order, which Redis has answered."""
         accepted = [run for run in runs if run.id not in refused] if refused else runs
-        if runs[0].verdict.verb == "succeeded":
+        if runs[0].verdict.verb.startswith("succeeded"):
             self.narrator.succeeded(accepted)
         elif runs[0].verdict == COMMIT:
             self.narrator.committed(accepted)

@@ -11,10 +11,11 @@ from transit_redis.api.registry import worker_name
 from transit_redis.store import presence
 from transit_redis.store.client import Client
 from transit_redis.store.flow import arun
+from transit_redis.store.schedules import Schedule
 from transit_redis.store.settings import Settings
 from transit_worker.config import Config
 from transit_worker.logs import count, log
-from transit_worker.supervisor import housekeeping
+from transit_worker.supervisor import housekeeping, ticks
 from transit_worker.supervisor.child import Child
 from transit_worker.supervisor.keeper import Keeper
 from transit_worker.tasks import Tasks, wait
@@ -29,16 +30,18 @@ class Station:
         tasks: Tasks,
         children: Collection[Child],
         on_suspects: Callable[[], None],
+        stopping: asyncio.Event,
     ) -> None:
         self.uplink = Uplink(settings, config.lease)
         self.keeper = Keeper(self.uplink, tasks, config.lease_millis, on_suspects)
         self.connected = asyncio.Event()
         self._config = config
         self._tasks = tasks
+        self._stopping = stopping
         self._children = children
         self._claim_until = 0.0
 
-    async def connect(self, served: str, queues: list[str]) -> None:
+    async def connect(self, served: str, queues: list[str], declared: list[Any]) -> None:
         config, uplink = self._config, self.uplink
         try:
             await arun(uplink.client.partitions())
@@ -48,6 +51,11 @@ class Station:
                 raise
             uplink.trouble.report(error)
         await uplink.persist(Client.partitions)
+        if schedules := list(map(Schedule.from_wire, declared)):
+            # Before any runner starts, so that a burst runs what is due.
+            first_wait = await ticks.fire(uplink, schedules, starting=True)
+            if not config.burst:
+                self._tasks.start(ticks.keep_firing(uplink, schedules, first_wait, self._stopping))
         started = monotonic()
 
         def describe() -> dict[str, Any]:
@@ -56,6 +64,7 @@ class Station:
                 "app": config.app,
                 "queues": queues,
                 "runners": config.runners,
+                "schedules": [{"task": each.task, "when": str(each.timing)} for each in schedules],
                 "uptime_seconds": int(monotonic() - started),
             }
 

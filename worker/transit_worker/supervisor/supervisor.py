@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import signal
+from typing import Any
 
 from transit_redis import TransitError
 from transit_redis.core.ids import Location
@@ -137,11 +138,9 @@ class Supervisor:
             match message:
                 case ["failed", text]:
                     child.failure = text
-                case ["ready", settings, served, queues]:
+                case ["ready", settings, *offer]:
                     child.is_ready = True
-                    self._tasks.start(
-                        self._set_to_work(child, Settings(**settings), served, queues)
-                    )
+                    self._tasks.start(self._set_to_work(child, Settings(**settings), offer))
                 case ["pong"]:
                     child.unanswered = child.unread_pings = 0
                 case ["retiring", reason]:
@@ -152,14 +151,17 @@ class Supervisor:
                     appeal = Order(Verdict(*verdict), *order)
                     self._station.keeper.appeal(Location(*location), appeal)
 
-    async def _set_to_work(
-        self, child: Child, settings: Settings, served: str, queues: list[str]
-    ) -> None:
+    async def _set_to_work(self, child: Child, settings: Settings, offer: list[Any]) -> None:
         if not self._station:
             self._station = Station(
-                self._config, settings, self._tasks, self._children, self._on_suspects
+                self._config,
+                settings,
+                self._tasks,
+                self._children,
+                self._on_suspects,
+                self._stopping,
             )
-            self._tasks.start(self._station.connect(served, queues))
+            self._tasks.start(self._station.connect(*offer))
         await self._station.connected.wait()
         if child in self._children and not self._stopping.is_set():
             self._station.set_to_work(child)

@@ -1,0 +1,63 @@
+-- Admits one job that has flow control. Its payload starts with a line of its own:
+-- "<key>\t<unique token>\t<rate key>". `after` is a line "<location>\t<index>:<id> ..." for each
+-- group of the jobs that it comes after.
+local admit = require('admit')
+local gates = require('gates')
+local inputs = require('inputs')
+local moves = require('moves')
+local overrule = require('overrule')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+
+local function store(id, preamble, payload)
+  redis.call('HDEL', keys.blobs, id)
+  redis.call('HSET', keys.pacts, id, preamble .. admit.store_payload(id, payload))
+end
+
+-- A debounced job takes the latest arguments, and waits anew, until it has been claimed.
+local function update(owner, preamble, payload, spec)
+  local id = string.match(owner, '^[^.]*')
+  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  if pact.attempts > 0 or pact.run > 1 or redis.call('HEXISTS', keys.pacts, id) == 0 then
+    return false
+  end
+  store(id, preamble, payload)
+  local state, place, ticket = admit.first_state(spec), pact.place, pact.ticket
+  if not string.find(place, '^key:') then
+    place, ticket = gates.choose(id, state, spec, 0)
+  end
+  overrule.void_entry(id, pact)
+  moves.add(id, pact, pacts.change(pact, { state = state, place = place, ticket = ticket }))
+  moves.flush()
+  return true
+end
+
+-- Returns the id of the job that stands in for it, if one does.
+return function(header, id, text, after)
+  local names, payload = string.match(text, '^([^\n]*)\n(.*)$')
+  local preamble = header .. '\n' .. partition.integer(partition.now) .. '\t' .. names .. '\n'
+  local spec = pacts.spec(preamble)
+  local owner = gates.owner(spec)
+  if owner and (not spec.debounced or update(owner, preamble, payload, spec)) then
+    return owner
+  end
+
+  store(id, preamble, payload)
+  redis.call('HINCRBY', keys.counters, 'admitted', 1)
+  gates.own(id, spec)
+  local state = admit.first_state(spec)
+  local place, ticket = gates.choose(id, state, spec, 0)
+  local pact = pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
+  redis.call('HSET', keys.states, id, pact.text)
+  places.enter({ id }, pact)
+  if not string.find(place, '^key:') and place ~= 'inputs' then
+    admit.announce(id, pact)
+  end
+  if spec.inputs > 0 then
+    overrule.heed_inputs(id)
+    for location, sources in string.gmatch(after, '([^\t\n]+)\t([^\n]+)') do
+      require('post').route(inputs.request(id, spec, location, sources))
+    end
+  end
+end

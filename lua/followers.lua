@@ -1,0 +1,62 @@
+-- Processes and jobs that await a job's outcome. A follower is the output that it is to be sent:
+-- "<kind>\t<destination>\t<detail>\t<name>". The outcome is "<status> <cause>\t<task>\n<report>".
+local inventory = require('inventory')
+local outbox = require('outbox')
+local pacts = require('pacts')
+local partition = require('partition')
+
+local followers = {}
+
+-- A job with more followers than a call may tell has the rest told through the outbox.
+local allowance = 500
+
+local function send(id, follower, outcome)
+  local kind, destination, detail, name = string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
+  outbox.send(outbox.output(kind, destination, detail, partition.id(id), name, outcome))
+end
+
+local function outcome_of(pact, record, report)
+  return pact.status .. ' ' .. pact.cause .. '\t' .. pacts.spec(record).task .. '\n' .. report
+end
+
+function followers.add(id, follower)
+  local record, text = redis.call('HGET', keys.pacts, id), redis.call('HGET', keys.states, id)
+  local pact = pacts.read(text)
+  if not pacts.is_readable_job(record, pact, partition.now) then
+    send(id, follower, 'unknown \n')
+  elseif pact.state.kind == 'settled' then
+    send(id, follower, outcome_of(pact, record, string.match(text, '\n(.*)$')))
+  else
+    inventory.count('followers', redis.call('ZADD', keys.followers, 0, id .. '\1' .. follower))
+  end
+end
+
+local function first_of(id, count)
+  return redis.call('ZRANGEBYLEX', keys.followers, '[' .. id .. '\1', '(' .. id .. '\2',
+    'LIMIT', 0, count)
+end
+
+function followers.tell(id, outcome)
+  local members = first_of(id, allowance + 1)
+  if #members > allowance then
+    members[#members] = nil
+    outbox.send(outbox.output('tell', partition.id(id), '', '', '', outcome))
+  end
+  for _, member in ipairs(members) do
+    send(id, string.sub(member, #id + 2), outcome)
+    inventory.count('followers', -redis.call('ZREM', keys.followers, member))
+  end
+  -- Each follower is sent its own copy.
+  allowance = math.max(0, allowance - #members * math.ceil(#outcome / 2048))
+end
+
+-- For jobs that have just been settled alike.
+function followers.tell_all(ids, pact, reports)
+  for i, id in ipairs(ids) do
+    if #first_of(id, 1) > 0 then
+      followers.tell(id, outcome_of(pact, redis.call('HGET', keys.pacts, id) or '', reports[i]))
+    end
+  end
+end
+
+return followers

@@ -1,0 +1,111 @@
+-- What a job must pass before it is offered: a slot of its key, and its inputs. Only the first
+-- `limit` jobs of a key have a slot, and a final outcome hands its slot to the next.
+-- The hash `holds` has "<key whose slot it has>\t<its unique token>" for each job that has either.
+local inputs = require('inputs')
+local inventory = require('inventory')
+local lifecycle = require('lifecycle')
+local moves = require('moves')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+
+local gates = {}
+
+local function hold(id, key, token)
+  inventory.count('holds', redis.call('HSET', keys.holds, id, key .. '\t' .. token))
+end
+
+local function has_slot(id)
+  return string.find(redis.call('HGET', keys.holds, id) or '', '^[^\t]')
+end
+
+local function slots_taken(key)
+  return tonumber(redis.call('HGET', keys.slots, key) or 0)
+end
+
+local function try_slot(id, spec)
+  if slots_taken(spec.key) >= spec.limit or places.line_front('key:' .. spec.key, 1)[1] then
+    return false
+  end
+  redis.call('HINCRBY', keys.slots, spec.key, 1)
+  hold(id, spec.key, spec.token)
+  return true
+end
+
+-- The place and ticket of a job with flow control that nobody holds. With a limit of 1 its order
+-- counts from its admission. With more, it takes no slot until it could run.
+function gates.choose(id, state, spec, crashes)
+  local lacks_inputs = spec.inputs > 0 and not inputs.are_complete(id, spec)
+  local wants_slot = spec.limit == 1
+    or (spec.limit > 1 and not lacks_inputs and lifecycle.is_claimable(state, partition.now))
+  if wants_slot and not has_slot(id) and not try_slot(id, spec) then
+    return 'key:' .. spec.key, places.ticket(spec.limit == 1 and 0 or spec.priority)
+  elseif lacks_inputs then
+    return 'inputs', ''
+  end
+  return places.choose(state, spec, crashes, '')
+end
+
+-- Moves a job on from the gate that it has just passed.
+function gates.pass(id, pact, spec)
+  local place, ticket = gates.choose(id, pact.state, spec, pact.crashes)
+  moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
+  moves.flush()
+end
+
+-- The id of the unfinished job that has this unique token, or nil.
+function gates.owner(spec)
+  return spec.token ~= '' and redis.call('HGET', keys.uniques, spec.token) or nil
+end
+
+function gates.own(id, spec)
+  if spec.token ~= '' then
+    redis.call('HSET', keys.uniques, spec.token, partition.id(id))
+    hold(id, '', spec.token)
+  end
+end
+
+local function hand_on(key)
+  local line, taken = 'key:' .. key, slots_taken(key) - 1
+  while true do
+    local ids, members = places.line_front(line, 1)
+    local id = ids[1]
+    local record = id and redis.call('HGET', keys.pacts, id)
+    local pact = id and pacts.read(redis.call('HGET', keys.states, id))
+    if id and not (record and pact.place == line) then
+      redis.call('ZREM', keys.gated, members[id]) -- It was orphaned by an eviction.
+    else
+      local spec = id and pacts.spec(record)
+      if not id or taken >= spec.limit then
+        break
+      end
+      taken = taken + 1
+      hold(id, key, spec.token)
+      gates.pass(id, pact, spec)
+      places.wake(keys.wake)
+    end
+  end
+  if taken > 0 then
+    redis.call('HSET', keys.slots, key, taken)
+  else
+    redis.call('HDEL', keys.slots, key)
+  end
+end
+
+-- For jobs that have just reached a final outcome.
+function gates.free(ids)
+  local held = redis.call('HMGET', keys.holds, unpack(ids))
+  inventory.count('holds', -redis.call('HDEL', keys.holds, unpack(ids)))
+  for i, id in ipairs(ids) do
+    local key, token = string.match(held[i] or '\t', '^([^\t]*)\t(.*)$')
+    -- A debounced job that has started may have a successor, which has the token now.
+    if token ~= '' and redis.call('HGET', keys.uniques, token) == partition.id(id) then
+      redis.call('HDEL', keys.uniques, token)
+    end
+    if key ~= '' then
+      hand_on(key)
+    end
+  end
+end
+
+return gates

@@ -1,0 +1,50 @@
+-- Keeps a schedule alive, and admits the job of a tick unless that tick has been had already.
+-- The schedule is a guard: its last tick, its timing, and "<when a worker last had it> <last job>".
+--   args.timing    a digest of when it ticks
+--   args.starting  1 from a worker that has just started, whose timing replaces any other
+--   args.since     where a new schedule counts from, or empty for now
+--   args.tick      the instant of the tick, or empty for none; then args.id, args.header and the
+--                  rest of ARGV are its job
+--   args.overlap   1 if a job may be admitted while the last is unfinished
+-- Returns {"fired", "skipped", "idle" or "replaced"; the last tick; now}.
+local admit = require('admit')
+local guards = require('guards')
+local partition = require('partition')
+
+-- A timing that no worker has had for this long gives way to another.
+local ABANDONED_AFTER = 45 * 1000
+-- For so long a schedule that no worker has will still make up for a missed tick.
+local REMEMBERED = 35 * 24 * 3600 * 1000
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local now, name = partition.now, 'schedule:' .. args.name
+local last, timing, rest = guards.read(name)
+local seen_at, job = string.match(rest or '', '^(%d+) (%w*)$')
+if not last then
+  last, job = tonumber(args.since) or now, ''
+elseif timing ~= args.timing then
+  if args.starting == '0' and now - seen_at < ABANDONED_AFTER then
+    return { 'replaced', now, now }
+  end
+  last = math.max(last, tonumber(seen_at))
+end
+
+local function is_unfinished(id)
+  return redis.call('HEXISTS', keys.pacts, id) == 1
+    and not string.find(redis.call('HGET', keys.states, id) or '', '^settled')
+end
+
+local outcome, tick = 'idle', tonumber(args.tick)
+if tick and last < tick and tick <= now then
+  last, outcome = tick, 'skipped'
+  if args.overlap == '1' or not is_unfinished(job) then
+    admit.jobs(args.header, { args.id }, ARGV, args.rest, '')
+    job, outcome = args.id, 'fired'
+  end
+end
+guards.write(name, last, args.timing, string.format('%d %s', now, job), REMEMBERED)
+return { outcome, last, now }

@@ -1,0 +1,54 @@
+-- Rates. The jobs of a rate's key wait in a line, and each start sets the instant of the next, so
+-- that starts are evenly spaced however many workers there are. Those instants are microseconds.
+local partition = require('partition')
+
+local throttle = {}
+
+-- A claim that comes this late loses nothing of the rate.
+local SLACK = 50 * 1000
+local KEPT = 10 * 1000 * 1000
+local LINES_PER_CALL = 100
+
+local now = partition.now * 1000
+
+local function next_start(spec)
+  return tonumber(redis.call('ZSCORE', keys.rates, spec.rate_key) or 0)
+end
+
+function throttle.allows(spec)
+  return next_start(spec) <= now
+end
+
+-- However long it has been unused, no more than the slack is saved up.
+function throttle.spend(spec)
+  local last = next_start(spec)
+  local from = last == 0 and now or math.max(last, now - SLACK)
+  redis.call('ZADD', keys.rates, partition.integer(from + spec.interval), spec.rate_key)
+end
+
+-- The lines that may have a job to start now, the longest unserved first.
+function throttle.due_lines()
+  return redis.call('ZRANGEBYSCORE', keys.throttled, '-inf', partition.integer(partition.now),
+    'LIMIT', 0, LINES_PER_CALL)
+end
+
+-- After a claim has been through a line.
+function throttle.reschedule(line, is_empty)
+  if is_empty then
+    redis.call('ZREM', keys.throttled, line)
+    return
+  end
+  local due = math.ceil(next_start({ rate_key = string.sub(line, #'rate:' + 1) }) / 1000)
+  redis.call('ZADD', keys.throttled, partition.integer(math.max(due, partition.now)), line)
+end
+
+function throttle.sweep(limit)
+  local stale = redis.call('ZRANGEBYSCORE', keys.rates, '-inf', partition.integer(now - KEPT),
+    'LIMIT', 0, limit)
+  if #stale > 0 then
+    redis.call('ZREM', keys.rates, unpack(stale))
+  end
+  return #stale
+end
+
+return throttle

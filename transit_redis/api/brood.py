@@ -1,0 +1,59 @@
+"""Jobs that are admitted by the step that ends a turn or a run, or not at all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from transit_redis.core import control, mail
+from transit_redis.core.errors import Invalid
+from transit_redis.core.ids import Location, PactId
+from transit_redis.store import admission
+
+if TYPE_CHECKING:
+    from transit_redis.api.task import Task
+
+
+@dataclass
+class Child:
+    id: PactId
+    header: bytes
+    payload: bytes
+    after: str
+    followers: list[bytes] = field(default_factory=list)
+
+    def followed_by(self, kind: str, destination: str, detail: object, name: object) -> None:
+        self.followers.append(f"{kind}\t{destination}\t{detail}\t{name}".encode())
+
+    def output(self, source: str) -> bytes:
+        body = mail.join([self.header, self.payload, self.after.encode(), *self.followers])
+        return mail.output("job", str(self.id), "", source, "", body)
+
+
+class Brood:
+    def __init__(self, partition: int) -> None:
+        self._partition = partition
+        self.size = 0
+        self.children: dict[PactId, Child] = {}
+
+    def draft(
+        self, task: "Task[..., Any]", local: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Child:
+        """It is not one of the brood until it is added."""
+        if not hasattr(task, "definition"):
+            raise Invalid(f"enqueue takes a task, not {task!r:.80}. Use app.named for a name.")
+        if task.kind.idempotency_key is not None:
+            raise Invalid("Such a job is admitted once already. Drop its idempotency_key.")
+        payload = task.encode(args, kwargs)
+        partition = admission.CONTROL_PARTITION if task.kind.is_controlled else self._partition
+        job = PactId(local, Location(partition, task.kind.queue))
+        with task.enqueuing() as (kind, job_ids):
+            job_ids.append(str(job))
+        strangers = (each for each in enumerate(kind.after) if each[1] not in self.children)
+        return Child(job, kind.header, payload, control.write_after(strangers))
+
+    def add(self, child: Child, after: Sequence[PactId]) -> None:
+        # A sibling is followed from birth, or it could end and be forgotten before it is asked.
+        for index, source in enumerate(after):
+            if sibling := self.children.get(source):
+                sibling.followed_by("arrive", str(child.id), len(after), index)
+        self.children[child.id] = child

@@ -1,0 +1,97 @@
+"""An app's own code around its runners (lifespans), and each enqueue and run (middleware)."""
+
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from transit_redis.core.errors import Invalid
+
+if TYPE_CHECKING:
+    from transit_redis.api.context import CurrentJob
+
+_MAX_HEADER_CHARACTERS = 8192
+
+
+@dataclass
+class Step:
+    """What middleware is around."""
+
+    kind: Literal["enqueue", "run"]
+    task: str
+    queue: str
+    headers: dict[str, str] = field(default_factory=dict)
+    """What is put here before an enqueue travels with its jobs, and is here for their runs."""
+    job: "CurrentJob | None" = None
+    """For a run."""
+    job_ids: list[str] = field(default_factory=list)
+    """After an enqueue."""
+
+    def checked_headers(self) -> dict[str, str]:
+        texts = [text for pair in self.headers.items() for text in pair]
+        if not all(isinstance(text, str) for text in texts):
+            raise Invalid("The names and values of step.headers must be strings.")
+        if sum(map(len, texts)) > _MAX_HEADER_CHARACTERS:
+            raise Invalid(f"step.headers may hold {_MAX_HEADER_CHARACTERS:,} characters in all.")
+        return self.headers
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A generator function, or anything that returns a context manager."""
+
+    open: Callable[..., Any]
+    is_async: bool
+
+    @classmethod
+    def of(cls, what: str, function: Callable[..., Any], arguments: int) -> "Hook":
+        try:
+            inspect.signature(function).bind(*[None] * arguments)
+        except TypeError:
+            takes = "the step" if arguments else "no arguments"
+            raise Invalid(f"{what} is a function that takes {takes}, and yields once.") from None
+        if inspect.iscoroutinefunction(function):
+            raise Invalid(f"{what} must yield once, where the work is to happen.")
+        if inspect.isasyncgenfunction(function):
+            return cls(contextlib.asynccontextmanager(function), True)
+        if inspect.isgeneratorfunction(function):
+            return cls(contextlib.contextmanager(function), False)
+        is_async = inspect.isasyncgenfunction(inspect.unwrap(function)) or (
+            hasattr(function, "__aenter__") and not hasattr(function, "__enter__")
+        )
+        return cls(function, is_async)
+
+
+@contextlib.contextmanager
+def around(middleware: Sequence[Hook], step: Step) -> Iterator[None]:
+    """The first is outermost. Middleware may raise another exception, but cannot swallow one."""
+    raised = None
+    with contextlib.ExitStack() as stack:
+        for hook in middleware:
+            stack.enter_context(hook.open(step))
+        try:
+            yield
+        except BaseException as error:
+            raised = error
+            raise
+    if raised:
+        raise raised
+
+
+@contextlib.contextmanager
+def sync_lifespans(lifespans: Sequence[Hook]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for hook in lifespans:
+            if not hook.is_async:
+                stack.enter_context(hook.open())
+        yield
+
+
+@contextlib.asynccontextmanager
+async def async_lifespans(lifespans: Sequence[Hook]) -> AsyncIterator[None]:
+    async with contextlib.AsyncExitStack() as stack:
+        for hook in lifespans:
+            if hook.is_async:
+                await stack.enter_async_context(hook.open())
+        yield

@@ -1,0 +1,111 @@
+"""Following jobs: one job's changes, and many jobs as they finish."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from transit_redis.api.info import Status, progress_of, status_of
+from transit_redis.core import units
+from transit_redis.core.errors import Invalid
+from transit_redis.core.ids import PactId
+from transit_redis.core.units import Duration
+from transit_redis.store import jobs, waiting
+from transit_redis.store.admission import Receipt
+from transit_redis.store.completion import Completion
+from transit_redis.store.flow import Flow, arun, run
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+    from transit_redis.api.job import Job
+
+R = TypeVar("R")
+
+
+class Update(NamedTuple):
+    status: Status
+    progress: Any
+
+
+def _deadline(timeout: Duration | None) -> float:
+    return time.monotonic() + (
+        float("inf") if timeout is None else units.millis("timeout", timeout) / 1000
+    )
+
+
+class Watch:
+    def __init__(
+        self, app: "App", job: PactId, receipt: Receipt | None, timeout: Duration | None
+    ) -> None:
+        self._app = app
+        self._job = job
+        self._receipt = receipt
+        self._deadline = _deadline(timeout)
+        self._seen: tuple[Status, bytes] | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self._seen is not None and self._seen[0].is_final
+
+    def next_update(self) -> Flow[Update]:
+        client, job = self._app.client, self._job
+
+        def look(watcher: str, patience: float) -> Flow[tuple[bool, jobs.Stored]]:
+            stored = yield from jobs.inspect(
+                client, job, self._receipt, watcher=watcher and f"+{watcher}", patience=patience
+            )
+            return (status_of(stored), stored.progress) != self._seen, stored
+
+        left = max(self._deadline - time.monotonic(), 0)
+        stored = yield from waiting.until(client, job.location.partition, job.local, look, left)
+        seen = status_of(stored), stored.progress
+        if seen == self._seen:
+            raise TimeoutError(f"Job {job} is still {seen[0]}. It has not been cancelled.")
+        self._seen = seen
+        return Update(seen[0], progress_of(self._app, stored))
+
+
+class _Gathering:
+    def __init__(self, app: "App", awaited: "Iterable[Job[Any]]", timeout: Duration | None) -> None:
+        self._deadline = _deadline(timeout)
+        self._jobs: dict[PactId, Job[Any]] = {}
+        for job in awaited:
+            if not hasattr(job, "status"):
+                raise Invalid(f"as_completed takes jobs, not {job!r:.80}. Use app.job for an id.")
+            self._jobs[PactId.parse(job.id)] = job
+        self._app = app
+        self._has_begun = False
+        self.completion = Completion(app.client, self._jobs)
+
+    def listening(self) -> contextlib.AbstractContextManager[None]:
+        return self._app.client.listener.tap(self.completion.partitions(), self.completion.hear)
+
+    def next_finished(self) -> "Flow[list[Job[Any]]]":
+        if not self._has_begun:
+            self._has_begun = True
+            yield from jobs.bring_home(self._app.client, self._jobs)
+        if finished := (yield from self.completion.next_finished(self._deadline)):
+            return [self._jobs[job] for job in finished]
+        raise TimeoutError(
+            f"{len(self.completion.pending):,} of {len(self._jobs):,} jobs are unfinished. "
+            "They have not been cancelled."
+        )
+
+
+def as_completed(
+    app: "App", awaited: "Iterable[Job[R]]", timeout: Duration | None
+) -> "Iterator[Job[R]]":
+    gathering = _Gathering(app, awaited, timeout)
+    with gathering.listening():
+        while gathering.completion.pending:
+            yield from run(gathering.next_finished())
+
+
+async def aas_completed(
+    app: "App", awaited: "Iterable[Job[R]]", timeout: Duration | None
+) -> "AsyncIterator[Job[R]]":
+    gathering = _Gathering(app, awaited, timeout)
+    with gathering.listening():
+        while gathering.completion.pending:
+            for job in await arun(gathering.next_finished()):
+                yield job

@@ -1,0 +1,79 @@
+"""Fires schedules. Any number of workers may: Redis lets each tick through once."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from transit_redis.core import records
+from transit_redis.core.ids import Location
+from transit_redis.core.timing import Timing
+from transit_redis.store.admission import CONTROL_PARTITION
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call
+from transit_redis.store.flow import Flow
+
+
+class Schedule(NamedTuple):
+    name: str
+    task: str
+    timing: Timing
+    overlap: bool
+    queue: str
+    header: bytes
+    payload: bytes
+
+    def to_wire(self) -> list[Any]:
+        timing = self.timing
+        return list(self._replace(timing=[timing.cron, timing.tz, timing.every]))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_wire(cls, fields: list[Any]) -> "Schedule":
+        schedule = cls(*fields)
+        return schedule._replace(timing=Timing(*fields[2]))
+
+
+class Round(NamedTuple):
+    fired: list[tuple[Schedule, int]]
+    skipped: list[tuple[Schedule, int]]
+    wait: float | None
+    """Seconds until the next tick."""
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def _call(schedule: Schedule, tick: int | None, starting: bool, since: int | None) -> Call:
+    args = {
+        "name": schedule.name,
+        "timing": _digest(str(schedule.timing)),
+        "starting": int(starting),
+        "since": "" if since is None else since,
+        "overlap": int(schedule.overlap),
+        "tick": tick or "",
+        "id": _digest(f"{schedule.name} {tick}"),
+        "header": records.with_start(schedule.header, tick) if tick else "",
+    }
+    location = Location(CONTROL_PARTITION, schedule.queue)
+    return Call("tick", location, args, [schedule.payload] if tick else [])
+
+
+def make_round(
+    client: Client, schedules: Sequence[Schedule], *, starting: bool, since: int | None = None
+) -> Flow[Round]:
+    """Of the ticks that a schedule has missed, only the latest is fired."""
+    calls = [_call(schedule, None, starting, since) for schedule in schedules]
+    replies = yield from client.execute(CONTROL_PARTITION, calls)
+    due, waits = [], []
+    for schedule, (_, last, now) in zip(schedules, replies, strict=True):
+        if tick := schedule.timing.latest(last, now):
+            due.append((schedule, tick))
+        if upcoming := schedule.timing.next_after(now):
+            waits.append((upcoming - now) / 1000)
+    outcomes: dict[bytes, list[tuple[Schedule, int]]] = {b"fired": [], b"skipped": []}
+    if due:
+        calls = [_call(schedule, tick, False, since) for schedule, tick in due]
+        replies = yield from client.execute(CONTROL_PARTITION, calls)
+        for each, (outcome, _, _) in zip(due, replies, strict=True):
+            outcomes.get(outcome, []).append(each)
+    return Round(outcomes[b"fired"], outcomes[b"skipped"], min(waits, default=None))
