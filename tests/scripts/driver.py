@@ -128,7 +128,7 @@ class Queue:
     def prepare_offer(self, payloads, task="t", key="", fingerprint="", **options):
         """`options` are in their stored form, with milliseconds."""
         header = records.write_header(task, {}, options)
-        args = {"header": header, "key": key, "fingerprint": fingerprint}
+        args = {"header": header, "after": "", "key": key, "fingerprint": fingerprint}
         return self.frozen("enqueue", args, payloads)
 
     def offer(self, count=1, task="t", payload=b"payload", **options):

@@ -46,8 +46,9 @@ def awaiting(source, name, timeout=""):
 
 
 def job(source, job_id, *, followed=False):
-    name = local(job_id).decode() if followed else ""
-    return output("job", source, job_id, name=name, body=records.write_header("t", {}, {}) + b"\nx")
+    followers = [b"outcome\t%b\t\t%b" % (source.encode(), local(job_id))] * followed
+    body = mail.join([records.write_header("t", {}, {}), b"x", b"", *followers])
+    return output("job", source, job_id, body=body)
 
 
 def child(source, pid, **options):

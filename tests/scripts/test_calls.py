@@ -69,7 +69,7 @@ def test_a_jobs_outcome_comes_back_once(queue, ending):
     here = Processes(queue)
     pid = here.spawn()
     here.emit(pid, awaiting(pid, "a"), job(pid, "a.0.q", followed=True), job(pid, "b.0.q"))
-    assert queue.redis("HKEYS", "followers") == [b"a"]
+    assert queue.redis("ZRANGE", "followers", 0, -1) == [b"a\1outcome\t%b\t\ta" % pid.encode()]
     held = queue.claim()
     if ending == "failed error":
         queue.tell(FAIL, held)
@@ -79,5 +79,5 @@ def test_a_jobs_outcome_comes_back_once(queue, ending):
     held = queue.claim(2)
     queue.tell(FAIL, held)
     here.carry()
-    assert (claimed(held), here.mailbox(pid)) == ([b"b", b"a"], [f"a:{ending}\n".encode()])
+    assert (claimed(held), here.mailbox(pid)) == ([b"b", b"a"], [f"a:{ending}\tt\n".encode()])
     assert queue.redis("EXISTS", "followers") == 0

@@ -18,7 +18,8 @@ def test_history_is_read_only_on_request_and_the_payload_never(queue):
     queue.tell(INTERRUPTED, queue.claim())
     for detail in (0, 1):
         reply = queue.call("inspect", id=local, watcher="", detail=detail, since="")
-        _, _, header, admitted_at, _, history = reply
+        _, _, header, admitted_at, _, history, progress, key = reply
+        assert (progress, key) == (b"", b"")
         assert (
             b"%b\n%d\nthe payload" % (header, admitted_at),
             len(list(read_history(history))),

@@ -6,6 +6,7 @@ from importlib import resources
 import pytest
 
 from tests.scripts.driver import FAIL, LEASE, RETRY_NOW, SUCCEED, Queue, demand, knows
+from tests.scripts.flow_driver import Flows
 from tests.scripts.process_driver import BLOCK, Processes, alarm, job, message
 from transit_redis import App
 from transit_redis.core.errors import Full, Incompatible
@@ -37,8 +38,23 @@ def tour_processes(here):
     here.script("acknowledge")
 
 
+def tour_flows(flows):
+    source = flows.offer(key="k", token="u", interval=10**9)
+    flows.offer(key="k")
+    flows.offer(interval=10**9)
+    assert flows.claim(lease=10**6) == [source]
+    flows.progress(source, b"half")
+    flows.finished(source)
+    flows.gather(flows.offer(after=[b"unknown", source], allow_failed=True), 2)
+    flows.processes.carry()
+    flows.pause()
+    flows.pause(False)
+    flows.tick()
+
+
 def tour(queue):
     """Runs every script, and leaves something in every key."""
+    tour_flows(Flows(queue))
     tour_processes(Processes(queue))
     ids = queue.offer(6, payload=b"x" * 3000)
     queue.tell(SUCCEED, queue.claim())

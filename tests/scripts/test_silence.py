@@ -21,7 +21,14 @@ return silence.respite() or false
 
 def respite(queue, clock, silence=SILENCE):
     script = scripts.link(_PROBE, shebang=False, read=scripts.read_source)
-    values = {"clock": clock, "silence": silence, "now": "", "durability": ""}
+    values = {
+        "partition": 0,
+        "queue": "q",
+        "clock": clock,
+        "silence": silence,
+        "now": "",
+        "durability": "",
+    }
     words = [*map(queue.key, script.keys), *(values[name] for name in script.args)]
     return run(queue.client.execute(0, [Plain("EVAL", script.source, len(script.keys), *words)]))[0]
 
