@@ -49,6 +49,7 @@ TRANSIT_SYNC = _transit(
 )
 TRANSIT_ASYNC = _transit("async", drain=200_000)
 TRANSIT_DEFAULT = _transit("default", drain=200_000)
+TRANSIT_KEYED = _transit("keyed", drain=50_000)
 TRANSIT_PROCESSES = replace(
     _transit("sync", many=50_000, one=50_000, sparse=20_000, idle=20_000, crowd=1_000_000),
     variant="processes",
@@ -59,6 +60,7 @@ CONTENDERS = (
     TRANSIT_SYNC,
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
+    TRANSIT_KEYED,
     TRANSIT_PROCESSES,
     Contender(
         "taskiq",

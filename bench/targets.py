@@ -7,6 +7,7 @@ from bench import figures
 from bench.contenders import (
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
+    TRANSIT_KEYED,
     TRANSIT_PROCESSES,
     TRANSIT_SYNC,
     Contender,
@@ -97,6 +98,7 @@ TARGETS = (
     TimesFastestPeer("Drain, keep=0", TRANSIT_SYNC, figures.DRAIN_RATE, 6),
     TimesFastestPeer("Drain, async handler", TRANSIT_ASYNC, figures.DRAIN_RATE, 4),
     TimesFastestPeer("Drain, default options", TRANSIT_DEFAULT, figures.DRAIN_RATE, 4),
+    TimesFastestPeer("Drain, 1,000 keys", TRANSIT_KEYED, figures.DRAIN_RATE, 2),
     TimesFastestPeer("enqueue_many", TRANSIT_SYNC, figures.BULK_RATE, 4),
     TimesFastestPeer("enqueue", TRANSIT_SYNC, figures.SINGLE_RATE, 1),
     AtMost("A queued job, by enqueue", TRANSIT_SYNC, figures.SINGLE_BYTES, 250),

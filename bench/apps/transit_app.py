@@ -4,6 +4,8 @@ from bench.apps.settings import URL
 from bench.apps.tally import record
 from transit_redis import App
 
+KEYS = 1000
+
 app = App(url=URL)
 
 
@@ -20,6 +22,7 @@ VARIANTS = {
     "sync": lambda: app.task(keep=0)(noop),
     "async": lambda: app.task(keep=0)(async_noop),
     "default": lambda: app.task(noop),
+    "keyed": lambda: app.task(keep=0, key=lambda number: number % KEYS)(noop),
 }
 task = VARIANTS[os.environ["BENCH_VARIANT"]]()
 
