@@ -167,8 +167,9 @@ class App:
             )
             if has_body:
                 definition.implement(function)
+            task = wrap(self, definition, function)
             self._register(definition, function, by_default_name=name is None)
-            return wrap(self, definition, function)
+            return task
 
         return decorate
 
@@ -188,11 +189,7 @@ class App:
             name = schedule.name if is_named else f"{schedule.name} {number}"
             earlier = self.schedules.setdefault(name, schedule._replace(name=name))
             # A file that is both run and imported declares its schedules twice.
-            if (earlier.task, earlier.timing, earlier.queue) == (
-                schedule.task,
-                schedule.timing,
-                schedule.queue,
-            ):
+            if earlier == schedule._replace(name=name):
                 return
             if is_named:
                 raise Invalid(f"Two schedules are named {name!r}.")

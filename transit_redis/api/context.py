@@ -115,6 +115,11 @@ class CurrentJob:
             brood = run.brood = run.brood or Brood(run.batch.location.partition)
             stem = hashlib.blake2b(b"%b %d" % (run.id, run.batch.pact.run), digest_size=10)
             child = brood.draft(task, f"{stem.hexdigest()}{len(brood.children):04x}", args, kwargs)
+            if not run.plan.keeps_result and PactId.parse(self.id) in task.kind.after:
+                raise Invalid(
+                    "With keep=0 this job is forgotten before its own jobs are admitted. They come "
+                    "after it anyway: drop it from after, and pass what they need as arguments."
+                )
             brood.size += len(child.payload)
             if len(brood.children) >= MAX_CHILDREN or brood.size > MAX_CHILDREN_BYTES:
                 raise TooLarge(

@@ -66,16 +66,22 @@ class Hook:
 @contextlib.contextmanager
 def around(middleware: Sequence[Hook], step: Step) -> Iterator[None]:
     """The first is outermost. Middleware may raise another exception, but cannot swallow one."""
-    raised = None
     with contextlib.ExitStack() as stack:
         for hook in middleware:
-            stack.enter_context(hook.open(step))
+            stack.enter_context(_unswallowed(hook, step))
+        yield
+
+
+@contextlib.contextmanager
+def _unswallowed(hook: Hook, step: Step) -> Iterator[None]:
+    raised = None
+    with hook.open(step):
         try:
             yield
         except BaseException as error:
             raised = error
             raise
-    if raised:
+    if raised is not None:
         raise raised
 
 

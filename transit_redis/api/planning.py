@@ -1,6 +1,8 @@
 """From a claimed pact's header to how it is run."""
 
+import asyncio
 import contextlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -45,7 +47,9 @@ def _wrapped(app: App, function: Callable[..., Any]) -> Callable[..., Any]:
         run = running.get()
         flow.run(_fetch_inputs(app, run))
         with _around(app, run):
-            return function(*args, **kwargs)
+            value = function(*args, **kwargs)
+            # An `async def` under a sync decorator.
+            return asyncio.run(value) if inspect.iscoroutine(value) else value
 
     return handler
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from transit_redis.api import hooks
 from transit_redis.api.job import Job, handles
-from transit_redis.core import codec, control, options, records
+from transit_redis.core import control, options, records
 from transit_redis.core.errors import Invalid, TooLarge
 from transit_redis.core.ids import checked_name
 from transit_redis.core.options import Checked, Options
@@ -139,6 +139,9 @@ class Task(Generic[P, R]):
         unfinished. A `name` keeps it the same schedule when its arguments change.
         """
         timing = Timing.of(cron, tz, every)
+        options.checked_flag("overlap", overlap)
+        if name is not None:
+            checked_name("name", name)
         merged = {**self.definition.options, **self._chosen}
         for option in ("start", "after", "debounce", "idempotency_key"):
             if merged.get(option):
@@ -149,8 +152,7 @@ class Task(Generic[P, R]):
 
         def declare(*args: Any, **kwargs: Any) -> None:
             payload = self.encode(args, kwargs)
-            arguments = codec.fingerprint("", [self.definition.signature.encode(args, kwargs)])
-            own = f"{self.name} {arguments}" if name is None else checked_name("name", name)
+            own = name or f"{self.name} {self.definition.signature.fingerprint(args, kwargs)}"
             schedule = Schedule(own, self.name, timing, overlap, *self.kind[1:3], payload)
             self.app.add_schedule(schedule, is_named=name is not None)
 
@@ -159,7 +161,7 @@ class Task(Generic[P, R]):
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
         """A job's payload, after the line of its keys if it has flow control."""
         payload = self.definition.signature.encode(args, kwargs)
-        return self._keying.line(args, kwargs, payload) + payload if self._keying else payload
+        return self._keying.line(args, kwargs) + payload if self._keying else payload
 
     @contextlib.contextmanager
     def enqueuing(self) -> Iterator[tuple[admission.Kind, list[str]]]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
-from transit_redis.core import codec
 from transit_redis.core.errors import Invalid, NotFound, TooLarge
 from transit_redis.core.ids import Location, PactId, is_pid
 from transit_redis.core.signatures import Signature
@@ -141,13 +140,14 @@ class Keying:
 
     def __init__(self, signature: Signature, queue: str, options: Mapping[str, Any]) -> None:
         self._task = signature.name
+        self._fingerprint = signature.fingerprint
         self._queue = queue
         self._options = options
         self._key, self._unique, self._rate_key = (
             _key_of(name, options.get(name), signature) for name in ("key", "unique", "rate_key")
         )
 
-    def line(self, args: Sequence[Any], kwargs: Mapping[str, Any], payload: bytes) -> bytes:
+    def line(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
         options, task = self._options, self._task
         key = token = rate_key = ""
         if self._key:
@@ -157,7 +157,7 @@ class Keying:
         if options.get("debounce"):
             token = f"d{task}\x1f{self._queue}\x1f{key}"
         elif options.get("unique"):
-            own = self._unique(args, kwargs) if self._unique else codec.fingerprint("", [payload])
+            own = (self._unique or self._fingerprint)(args, kwargs)
             token = f"u{task}\x1f{own}"
         if options.get("rate"):
             rate_key = "k" + self._rate_key(args, kwargs) if self._rate_key else "t" + task
@@ -202,9 +202,12 @@ def _caller(option: str, key: Callable[..., Any], signature: Signature) -> Calla
         and all(p.name in theirs or p.default is not p.empty for p in named)
     ):
         takes_rest = inspect.Parameter.VAR_KEYWORD in kinds
+        takes_dict = any(theirs[name].kind is inspect.Parameter.VAR_KEYWORD for name in wanted)
 
         def by_name(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             given = signature.by_name(args, kwargs, complete=True)
+            if takes_dict:
+                given = signature.bind(args, kwargs).arguments
             return key(**(given if takes_rest else {name: given[name] for name in wanted}))
 
         return by_name

@@ -44,7 +44,7 @@ Checked: TypeAlias = Mapping[str, Any]
 `start`. `start` and `expires` are "+<duration>" or "<instant>", as they are stored."""
 
 
-def _flag(name: str, value: object) -> bool:
+def checked_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise Invalid(f"{name} must be True or False, not {value!r}.")
     return value
@@ -79,7 +79,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "backoff": _optional(lambda name, wait: wait if callable(wait) else units.millis(name, wait)),
     "timeout": _optional(units.positive_millis),
     "keep": _optional(units.millis),
-    "at_most_once": _flag,
+    "at_most_once": checked_flag,
     "priority": lambda name, value: units.whole_number(name, value, -100, 100),
     "delay": _optional(_delay),
     "at": _optional(lambda name, value: str(units.instant(name, value))),
@@ -94,7 +94,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "rate": _optional(check_rate),
     "rate_key": _optional(check_key),
     "after": _optional(check_after),
-    "allow_failed": _flag,
+    "allow_failed": checked_flag,
 }
 
 # What these are called in other queues.

@@ -128,7 +128,11 @@ failure follows."""
 
 def ending(status: str) -> str:
     """How a job ended, to follow its name."""
-    words = {"failed": "failed", "unknown": "had been forgotten, or never existed"}
+    words = {
+        "failed": "failed",
+        "expired": "had not started by its deadline",
+        "unknown": "had been forgotten, or never existed",
+    }
     return words.get(status, f"was {status}")
 
 

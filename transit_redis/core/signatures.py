@@ -124,6 +124,15 @@ class Signature:
         bound.apply_defaults()
         return bound
 
+    def fingerprint(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        """The same whether an argument is given by position, by name, or as its default."""
+        bound = self._signature.bind(*args, **kwargs)
+        for name, value in list(bound.arguments.items()):
+            default = self._signature.parameters[name].default
+            if type(value) is type(default) and value == default:
+                del bound.arguments[name]
+        return codec.fingerprint("", [codec.encode_call(bound.args, bound.kwargs, str)])
+
     def by_name(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, complete: bool
     ) -> dict[str, Any]:
