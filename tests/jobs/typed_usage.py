@@ -2,7 +2,7 @@
 
 from typing import assert_type
 
-from transit_redis import App, Job, Request
+from transit_redis import App, Job, Request, current_job
 
 app = App("memory://")
 
@@ -46,6 +46,10 @@ async def accepted() -> None:
     assert_type(ping.enqueue(), Job[bool])
     assert_type(count.enqueue("a"), Job[int])
     assert_type(crop.enqueue("a"), Job[float])
+    assert_type(current_job().enqueue(resize, "a", width=1), Job[str])
+    assert_type(current_job().enqueue(fetch.using(key=lambda url: url), "a"), Job[bytes])
+    assert_type(next(app.as_completed([count.enqueue("a")])), Job[int])
+    resize.schedule(cron="@daily", tz="Europe/Berlin")("a", width=1)
 
 
 async def rejected() -> None:
@@ -66,3 +70,9 @@ async def rejected() -> None:
     crop.enqueue(1)  # type: ignore[arg-type]
     app.task(retrys=1)  # type: ignore[call-overload]
     app.enqueue("task", priority="high")  # type: ignore[arg-type]
+    resize.schedule(every=60)(1)  # type: ignore[arg-type]
+    resize.schedule(every=60)()  # type: ignore[call-arg]
+    resize.schedule(every="1h")  # type: ignore[arg-type]
+    resize.using(rate=100)  # type: ignore[arg-type]
+    current_job().enqueue(resize, 1)  # type: ignore[arg-type]
+    current_job().enqueue(resize, "a", height=1)  # type: ignore[call-arg]
