@@ -20,6 +20,11 @@ def files_of(page):
     return files
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def write_files(page, project):
     files = files_of(page)
     for name, text in files.items():
@@ -69,5 +74,7 @@ def test_the_readme_lists_every_page_and_no_link_is_broken():
     for page in PAGES:
         assert f"(docs/{page.name})" in README.read_text()
     for page in [README, *PAGES]:
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {path}#{anchor}"
