@@ -241,8 +241,15 @@ class Dispatcher:
         self._step()
         if claimed:
             # After the next exchange has been sent, so that Redis works while the handlers do.
-            self._loop.call_soon(self.stock.release_to_lanes, claimed)
+            self._loop.call_soon(self._release, claimed)
             self._step_within(_COLLECT_INTERVAL)
+
+    def _release(self, claimed: list[list[HeldRun]]) -> None:
+        if self.stopping:  # The stop came while the claim was in flight.
+            self.stock.hand_back(claimed)
+            self.nudge()
+        else:
+            self.stock.release_to_lanes(claimed)
 
     def _close(self, feed: Feed, groups: list[list[HeldRun]], refused: set[bytes]) -> None:
         for group in groups:

@@ -79,6 +79,11 @@ class Stock:
         self._unclosed[page] = len(runs)
         return by_lane
 
+    def hand_back(self, by_lane: list[list[HeldRun]]) -> None:
+        for lane, runs in zip(self._lanes, by_lane, strict=False):
+            for run in runs:
+                lane.hand_back(run)
+
     def hand_back_unrepeatable(self, by_lane: list[list[HeldRun]]) -> list[list[HeldRun]]:
         """Returns the rest."""
         for run in (run for runs in by_lane for run in runs if run.batch.pact.once):
