@@ -8,9 +8,9 @@ from tests.cli.helpers import output
 from transit_redis.core.ids import PactId
 
 RECORDS = {
-    "a name that is not UTF-8": (b"\xff\xfe\t\t\t\t\t\t\n1\n\x92\x90\x80", "waiting"),
-    "a relative expiry and no second line": (b"echo\t\t\t+60000\t\t\t", "cancelled"),
-    "a start that is no time": (b"echo\t\tsoon\tnever\t\t\t\n1\n\x92\x90\x80", "succeeded"),
+    "a name that is not UTF-8": (b"\xff\xfe\t\t\t\t\t\t\t\n1\n\x92\x90\x80", "waiting"),
+    "a relative expiry and no second line": (b"echo\t\t\t+60000\t\t\t\t", "cancelled"),
+    "a start that is no time": (b"echo\t\tsoon\tnever\t\t\t\t\n1\n\x92\x90\x80", "succeeded"),
     "garbage": (b"garbage", "failed"),
     "empty": (b"", "failed"),
 }

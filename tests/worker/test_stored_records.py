@@ -49,10 +49,10 @@ def test_an_undecodable_payload_fails_at_once(real_app, server, serve, payload, 
 @pytest.mark.parametrize(
     "record",
     [
-        b"sync\t\t\t\t\t\t",
-        b"sync\t\t\t\t\t\t{not json\n1\n\x92\x90\x80",
-        b"sync\tx\t\t\t\t\t\n1\n\x92\x90\x80",
-        b'sync\t\t\t\t\t\t{"timeout":"x"}\n1\n\x92\x90\x80',
+        b"sync\t\t\t\t\t\t\t",
+        b"sync\t\t\t\t\t\t\t{not json\n1\n\x92\x90\x80",
+        b"sync\tx\t\t\t\t\t\t\n1\n\x92\x90\x80",
+        b'sync\t\t\t\t\t\t\t{"timeout":"x"}\n1\n\x92\x90\x80',
     ],
     ids=["cut short", "bad options", "bad priority", "bad timeout"],
 )
