@@ -76,3 +76,25 @@ def warnings(worker):
     """Apart from the one about the test server, which saves nothing."""
     lines = (line for line in worker.log.splitlines() if "has no persistence" not in line)
     return [line for line in lines if " WARNING " in line or " ERROR " in line]
+
+
+def kill_owner(workers, runner):
+    """Kills the whole worker that has this runner, and returns once the runner is gone."""
+    (owner,) = (worker for worker in workers if runner in worker.runner_pids())
+    workers.remove(owner)
+    owner.kill()
+    wait_for(lambda: not is_alive(runner))
+
+
+def finish(app, jobs):
+    """Waits for them all, and returns their statuses."""
+    list(app.as_completed(jobs, 2 * PATIENCE))
+    return [job.status() for job in jobs]
+
+
+def story(stage, prefix=""):
+    return [(each.kind, each.name) for each in stage.events() if each.name.startswith(prefix)]
+
+
+STEADY = ("--lease", 5)
+"""For tests that count starts across a kill: no living worker's lease lapses under load."""

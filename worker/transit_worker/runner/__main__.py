@@ -66,7 +66,8 @@ def _starting(end: socket.socket) -> Iterator[None]:
         end.sendall(
             channel.pack("failed", f"A lifespan failed to start:\n{users_traceback(error)}")
         )
-        os._exit(1)
+        _exit_despite_threads(1)
+        sys.exit(1)
 
 
 def _abort_on_callback_error(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
@@ -85,8 +86,12 @@ def _run(
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(_abort_on_callback_error)
         async with contextlib.AsyncExitStack() as lifespans:
-            with _starting(end):
-                await lifespans.enter_async_context(hooks.async_lifespans(app.lifespans))
+            try:
+                with _starting(end):
+                    await lifespans.enter_async_context(hooks.async_lifespans(app.lifespans))
+            except SystemExit as ending:  # The main thread has the sync lifespans to close.
+                started.set_exception(ending)
+                return
             service = Service(app, config, pages, await channel.Channel.over(end))
             started.set_result((loop, service))
             await service.run()

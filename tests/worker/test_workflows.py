@@ -1,0 +1,73 @@
+"""`after`, children and progress, through kills."""
+
+import pytest
+
+from tests.worker.helpers import PATIENCE, STEADY, finish, kill_owner, start_counts, total
+
+
+def test_a_fan_in_of_10_000_runs_once_with_its_inputs(wide_app, stage, serve_flows):
+    square = wide_app.named("square").using(keep=1)
+    calls = [(n, "hold") if n == 5000 else (n,) for n in range(10_000)]
+    sources = []
+    for first in range(0, len(calls), 1000):
+        sources += square.enqueue_many(calls[first : first + 1000])
+    assert len({job.id.partition(".")[2] for job in sources}) > 1, "all are in one partition"
+    gather = wide_app.enqueue("gather", after=sources)
+    workers = [serve_flows(*STEADY) for _ in range(2)]
+
+    kill_owner(workers, stage.wait_for_start("square-5000", timeout=PATIENCE).pid)
+    assert gather.status() == "waiting"
+    stage.release("square-5000")
+
+    assert gather.result(2 * PATIENCE) == [n**2 for n in range(10_000)]
+    assert start_counts(stage) == {"square-5000": 2, "gather": 1}
+
+
+def test_a_dependant_fails_and_names_the_input_that_was_lost(wide_app, stage, serve_flows):
+    victim = serve_flows()
+    source = wide_app.enqueue("sync", ["source", "hold"], at_most_once=True)
+    gather = wide_app.enqueue("gather", after=[source])
+    stage.wait_for_start("source")
+
+    victim.kill()
+    serve_flows()
+
+    assert finish(wide_app, [source, gather]) == ["lost", "failed"]
+    assert source.id in gather.info().error
+    assert stage.starts("gather") == []
+
+
+def test_only_the_run_that_succeeds_has_children(wide_app, stage, serve_flows):
+    victim = serve_flows()
+    parent = wide_app.enqueue("parent", ["hold"])
+    stage.wait_for_start("parent")
+
+    victim.kill()
+    serve_flows(*STEADY)
+    stage.wait_for_start("parent", times=2)
+    assert total(wide_app, "admitted") == 1
+    stage.release("parent")
+
+    children = [wide_app.job(each) for each in parent.result(PATIENCE)]
+    assert set(finish(wide_app, children)) == {"succeeded"}
+    assert total(wide_app, "admitted") == 5
+    assert start_counts(stage) == {"parent": 2, **{f"child-2-{n}": 1 for n in (0, 1, 2, "keyed")}}
+
+
+@pytest.mark.parametrize("task", ["report", "async_report"])
+def test_a_watcher_follows_progress_through_a_kill(wide_app, stage, serve_flows, task):
+    job = wide_app.enqueue(task, [2])
+    updates = job.watch(2 * PATIENCE)
+    assert next(updates) == ("queued", None)
+
+    # Each `in` reads on until that update comes.
+    victim = serve_flows()
+    assert ("running", {"attempt": 1, "step": 0}) in updates
+    victim.kill()
+    serve_flows(*STEADY)
+    assert ("running", {"attempt": 2, "step": 0}) in updates
+    stage.release("step-0")
+    assert next(updates) == ("running", {"attempt": 2, "step": 1})
+    stage.release("step-1")
+
+    assert [update.status for update in updates] == ["succeeded"]
