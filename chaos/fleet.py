@@ -10,7 +10,7 @@ from tests.support.workers import Worker
 
 SIZE = 2
 # Three threads may be held for a fault, and the rest of the work must go on.
-_ARGUMENTS = ["chaos.workload:make", "--runners", 1, "--threads", 6, "--lease", 1]
+_ARGUMENTS = ["chaos.flow_workload:make", "--runners", 1, "--threads", 6, "--lease", 1]
 
 
 class Fleet:

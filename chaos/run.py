@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from chaos import workload
+from chaos import flow_workload
 from chaos.caller import Caller
 from chaos.fleet import Fleet
+from chaos.flow_producer import FlowProducer
 from chaos.history import History
 from chaos.mail import Mail
 from chaos.observer import Observer
@@ -107,7 +108,8 @@ def _drive(
     stack: contextlib.ExitStack, site: Site, folder: Path, history: History, script: Script
 ) -> None:
     seed, jobs, faults = script.seed, script.jobs, script.faults
-    caller = Caller(stack.enter_context(workload.make(site.url, deadline=_CALL_DEADLINE)), history)
+    app = stack.enter_context(flow_workload.make(site.url, deadline=_CALL_DEADLINE))
+    caller = Caller(app, history)
     fleet = Fleet(folder, history, {"TRANSIT_URL": site.url, "CHAOS_HISTORY": str(history.folder)})
     stack.callback(fleet.close)
     observer, mail = Observer(caller), Mail(caller)
@@ -128,6 +130,8 @@ def _drive(
     fleet.fill()
     producing = loop(producer.run, None)
     senders = [loop(partial(mail.send_something, s, chance(s)), 0.05) for s in ("c0", "c1")]
+    flows = FlowProducer(caller, producer, observer, chance("flows"))
+    senders.append(loop(flows.enqueue_something, 0.1))
     watchers = [loop(observer.look, 0.1), loop(partial(mail.tend, chance("looks")), 0.2)]
     for number, kind in enumerate(faults):
         saboteur.strike(number, kind, chance(number))
@@ -137,6 +141,8 @@ def _drive(
     for each in (producing, *senders):
         each.stop()
     _drain(lambda: observer.unfinished + mail.look_at_all(), script.stall)
+    flows.watch_children(due=True)
+    _drain(lambda: observer.unfinished, script.stall)
     for each in watchers:
         each.stop()
     fleet.fill()
@@ -144,5 +150,6 @@ def _drive(
     mail.look_at_all()
     for job in mail.jobs():
         observer.watch([job])
+    flows.watch_children(due=False)
     observer.look()
     observer.look_again()

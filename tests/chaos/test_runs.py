@@ -41,6 +41,8 @@ def test_nothing_is_lost_to_one_fault_of_each_kind(tmp_path, topology, kinds):
     assert {kind for kind, *_ in history.rows("fault")} == kinds
     verbs = {entry.split("/")[1] for row in history.rows("log") for entry in row[2:]}
     assert verbs >= {"got", "sent", "asked", "told"}
+    for kind in ("keyed", "offer", "after", "child", "ran"):
+        assert any(history.rows(kind)), kind
 
 
 def test_without_fencing_a_job_gets_two_outcomes():
