@@ -15,6 +15,12 @@ local function store(id, preamble, payload)
   redis.call('HSET', keys.pacts, id, preamble .. admit.store_payload(id, payload))
 end
 
+local function announce(id, pact)
+  if not string.find(pact.place, '^key:') and pact.place ~= 'inputs' then
+    admit.announce(id, pact)
+  end
+end
+
 -- A debounced job takes the latest arguments, and waits anew, until it has been claimed.
 local function update(owner, preamble, payload, spec)
   local id = string.match(owner, '^[^.]*')
@@ -28,8 +34,10 @@ local function update(owner, preamble, payload, spec)
     place, ticket = gates.choose(id, state, spec, 0)
   end
   overrule.void_entry(id, pact)
-  moves.add(id, pact, pacts.change(pact, { state = state, place = place, ticket = ticket }))
+  local updated = pacts.change(pact, { state = state, place = place, ticket = ticket })
+  moves.add(id, pact, updated)
   moves.flush()
+  announce(id, updated)
   return true
 end
 
@@ -51,9 +59,7 @@ return function(header, id, text, after)
   local pact = pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
   redis.call('HSET', keys.states, id, pact.text)
   places.enter({ id }, pact)
-  if not string.find(place, '^key:') and place ~= 'inputs' then
-    admit.announce(id, pact)
-  end
+  announce(id, pact)
   if spec.inputs > 0 then
     overrule.heed_inputs(id)
     for location, sources in string.gmatch(after, '([^\t\n]+)\t([^\n]+)') do

@@ -7,6 +7,7 @@ local partition = require('partition')
 
 local followers = {}
 
+local BYTES_PER_UNIT = 2048
 -- A job with more followers than a call may tell has the rest told through the outbox.
 local allowance = 500
 
@@ -37,8 +38,11 @@ local function first_of(id, count)
 end
 
 function followers.tell(id, outcome)
-  local members = first_of(id, allowance + 1)
-  if #members > allowance then
+  -- Each follower is sent its own copy.
+  local cost = math.ceil(#outcome / BYTES_PER_UNIT)
+  local most = math.ceil(allowance / cost)
+  local members = first_of(id, most + 1)
+  if #members > most then
     members[#members] = nil
     outbox.send(outbox.output('tell', partition.id(id), '', '', '', outcome))
   end
@@ -46,8 +50,7 @@ function followers.tell(id, outcome)
     send(id, string.sub(member, #id + 2), outcome)
     inventory.count('followers', -redis.call('ZREM', keys.followers, member))
   end
-  -- Each follower is sent its own copy.
-  allowance = math.max(0, allowance - #members * math.ceil(#outcome / 2048))
+  allowance = math.max(0, allowance - #members * cost)
 end
 
 -- For jobs that have just been settled alike.

@@ -12,6 +12,16 @@ function guards.read(name)
   end
 end
 
+-- Without its guards a partition cannot tell a repeat, so it disowns all requests made until now.
+-- Call it on finding no guard, before writing one, which would hide the loss.
+function guards.notice_loss()
+  if redis.call('EXISTS', keys.guards) == 0 and redis.call('UNLINK', keys.guard_expiries) == 1 then
+    partition.installation = string.sub(redis.sha1hex(partition.installation), 1, 16)
+    redis.call('HSET', keys.meta, 'installation', partition.installation)
+    require('history').record_loss()
+  end
+end
+
 -- Returns how many it removed.
 function guards.sweep(limit)
   local stale = redis.call('ZRANGEBYSCORE', keys.guard_expiries, '-inf',

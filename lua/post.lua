@@ -178,13 +178,28 @@ function post.deliver(output)
   return DELIVER[output.kind](output)
 end
 
--- An output never overtakes one in its channel. A process's own go straight to its mailbox, whether
+-- A request for outcomes waits only for jobs still on their way. If it waited for more, one that is
+-- here could end and be forgotten meanwhile.
+local function follows_what_is_here(output)
+  if output.kind ~= 'follow' then
+    return false
+  end
+  for id in string.gmatch(output.body, ':(%w+)') do
+    if redis.call('HEXISTS', keys.pacts, id) == 0 then
+      return false
+    end
+  end
+  return true
+end
+
+-- No other output overtakes one in its channel. A process's own go straight to its mailbox, whether
 -- or not that is full: only it could make room.
 function post.route(text)
   local output = post.parse(text)
   local is_here = output.location == partition.id('')
   local may_pass = output.source == output.destination
-    or (post.work < WORK_AT_ONCE and not outbox.has(output.channel))
+    or (post.work < WORK_AT_ONCE
+      and (not outbox.has(output.channel) or follows_what_is_here(output)))
   -- A job is an effect that no rollback undoes. A courier waits for the replicas first.
   local must_wait = output.kind == 'job' and partition.is_durable
   if must_wait or not (is_here and may_pass) or post.deliver(output) == 'full' then

@@ -9,15 +9,6 @@ local sequence = tonumber(args.sequence)
 -- Unique to this request. Job ids and retainers are made from it.
 request.identity = string.format('%s%06x', args.sender, sequence)
 
--- Without its guards a partition cannot tell a repeat, so it disowns all requests made until now.
-local function notice_lost_guards()
-  if redis.call('EXISTS', keys.guards) == 0 and redis.call('UNLINK', keys.guard_expiries) == 1 then
-    partition.installation = string.sub(redis.sha1hex(partition.installation), 1, 16)
-    redis.call('HSET', keys.meta, 'installation', partition.installation)
-    require('history').record_loss()
-  end
-end
-
 -- In place of partition.enter for a mutation. Returns a refusal; or nil and the first reply, if
 -- this is a repeat; or nothing.
 function request.enter()
@@ -27,7 +18,7 @@ function request.enter()
   end
   local last, digest, reply = guards.read(args.sender)
   if not last then
-    notice_lost_guards()
+    guards.notice_loss()
   end
   if args.installation ~= '' and args.installation ~= partition.installation then
     return partition.refuse('reinstalled')

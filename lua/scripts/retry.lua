@@ -29,7 +29,7 @@ local place, ticket
 if not spec.flow then
   place, ticket = places.choose(lifecycle.AVAILABLE, spec, 0, '')
 else
-  local gates = require('gates')
+  local gates, inputs = require('gates'), require('inputs')
   -- A debounced job that is run again leaves its token to the one that takes updates.
   if not spec.debounced then
     if gates.owner(spec) then
@@ -37,8 +37,13 @@ else
     end
     gates.own(args.id, spec)
   end
-  require('inputs').ask_again(args.id, spec)
-  place, ticket = gates.choose(args.id, lifecycle.AVAILABLE, spec, 0)
+  inputs.ask_again(args.id, spec)
+  if inputs.are_complete(args.id, spec) then
+    place, ticket = gates.choose(args.id, lifecycle.AVAILABLE, spec, 0)
+  else
+    -- It takes no slot yet: an input that is run again after it may need the same one.
+    place, ticket = 'inputs', ''
+  end
 end
 local next_run = pacts.change(pacts.NEW, {
   generation = pact.generation, run = pact.run + 1, place = place, ticket = ticket,

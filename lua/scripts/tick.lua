@@ -25,6 +25,7 @@ local now, name = partition.now, 'schedule:' .. args.name
 local last, timing, rest = guards.read(name)
 local seen_at, job = string.match(rest or '', '^(%d+) (%w*)$')
 if not last then
+  guards.notice_loss()
   last, job = tonumber(args.since) or now, ''
 elseif timing ~= args.timing then
   if args.starting == '0' and now - seen_at < ABANDONED_AFTER then

@@ -1,0 +1,61 @@
+"""Schedules: each tick is let through once."""
+
+import pytest
+
+from tests.scripts.driver import START, SUCCEED
+from tests.scripts.flow_driver import Flows
+
+
+def test_a_tick_fires_once_and_only_when_it_is_new_and_due(queue):
+    flows = Flows(queue)
+    assert flows.tick(START) == ("idle", START)
+    assert flows.tick(START + 1) == ("idle", START)
+    queue.now += 1
+    assert flows.tick(START + 1) == ("fired", START + 1)
+    assert flows.tick(START + 1, overlap=1) == ("idle", START + 1)
+    assert flows.claim() == [b"t%d" % (START + 1)]
+
+
+def test_a_new_schedule_can_count_from_an_earlier_instant(queue):
+    flows = Flows(queue)
+    assert flows.tick(since=5) == ("idle", 5)
+    assert flows.tick(6, since=7) == ("fired", 6)
+
+
+@pytest.mark.parametrize("keep", [0, 1000])
+def test_a_tick_is_skipped_while_the_last_job_is_unfinished_unless_they_may_overlap(queue, keep):
+    flows = Flows(queue)
+    assert [flows.tick(tick, since=0) for tick in (1, 2)] == [("fired", 1), ("skipped", 2)]
+    held = queue.claim()
+    assert flows.tick(3) == ("skipped", 3)
+    queue.tell(SUCCEED._replace(number=keep), held)
+    assert [flows.tick(tick)[0] for tick in (3, 4)] == ["idle", "fired"]
+    assert flows.tick(5, overlap=1) == ("fired", 5)
+    assert flows.claim() == [b"t4", b"t5"]
+
+
+def test_a_starting_worker_replaces_the_timing_from_when_the_old_was_last_seen(queue):
+    flows = Flows(queue)
+    flows.tick(since=5)
+    queue.now += 10
+    assert flows.tick(timing="b", starting=1) == ("idle", START)
+    assert flows.tick(START + 5) == ("replaced", queue.now)
+    assert flows.tick(START + 5, timing="b") == ("fired", START + 5)
+
+
+def test_a_timing_that_no_worker_has_gives_way(queue):
+    flows = Flows(queue)
+    flows.tick(timing="b")
+    queue.now += 44_999
+    assert flows.tick()[0] == "replaced"
+    queue.now += 1
+    assert flows.tick() == ("idle", START)
+
+
+def test_a_tick_does_not_hide_that_the_guards_were_evicted(queue):
+    flows = Flows(queue)
+    flows.tick()
+    assert not flows.processes.has_recorded_a_loss()
+    queue.redis("DEL", "guards")
+    flows.tick()
+    assert flows.processes.has_recorded_a_loss()
