@@ -68,7 +68,7 @@ class FlowProducer:
 
     def watch_children(self, *, due: bool) -> None:
         """Those that a successful attempt enqueued, or else the ones that should not exist."""
-        results = {token for _, _, token in self._history.rows("seen")}
+        results = {token for name, _, token in self._history.rows("seen") if name.startswith("f")}
         rows = list(self._history.rows("child"))
         wanted = {(name, job) for name, job, _, token in rows if token in results}
         for job in wanted if due else {(name, job) for name, job, *_ in rows} - wanted:

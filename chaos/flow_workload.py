@@ -10,6 +10,8 @@ from chaos.workload import Attempt
 from transit_redis import App, current_job
 
 _CHILDREN = 2
+# Children are looked at only when the run ends, and must not be forgotten before.
+_KEEP = 7 * 86400
 
 
 @contextlib.contextmanager
@@ -52,7 +54,7 @@ def parent(name: str, kind: str) -> str:
         # The attempt that fails has one more, which nothing may ever admit.
         for n in range(_CHILDREN + (job.attempt == 1)):
             # A key takes a child to another partition, through the outbox.
-            task = workload._tasks["child"].using(key=name if n % 2 else None)
+            task = workload._tasks["child"].using(key=name if n % 2 else None, keep=_KEEP)
             born = job.enqueue(task, f"{name}-{n}", token)
             workload._history().write("child", f"{name}-{n} {born.id} {name} {token}")
         _stumble()
