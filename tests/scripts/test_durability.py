@@ -29,7 +29,7 @@ def test_the_setting_is_given_at_creation_and_changed_only_on_purpose(queue):
 def test_a_caller_that_goes_by_another_setting_is_refused_before_any_write(queue):
     before = queue.dump()
     script = scripts.load("configure", queue.client.shebang)
-    args = {"now": "", "wanted": "2 0", "durability": "1 0"}
+    args = {"partition": 0, "queue": "q", "now": "", "wanted": "2 0", "durability": "1 0"}
     words = [*map(queue.key, script.keys), *(args[name] for name in script.args)]
     reply = run(send_once(queue.client, "EVAL", script.source, len(script.keys), *words))
     assert "TRANSIT unopened" in str(reply)

@@ -126,8 +126,8 @@ def test_an_input_can_come_before_its_job(queue, status):
 
 def test_inputs_whose_job_never_comes_are_dropped_after_a_day(queue):
     flows = Flows(queue)
-    for index in (0, 999, 1000, 2000):
-        arrive(flows, b"orphan", index, 2001, b"failed error\tt\n")
+    for index in (0, 999, 1000, 10_000):
+        arrive(flows, b"orphan", index, 10_001, b"failed error\tt\n")
     flows.processes.fire(24 * HOUR - 1)
     assert flows.leftovers() == {"inputs"}
     flows.processes.fire(1)
