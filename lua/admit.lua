@@ -40,8 +40,10 @@ local function first_version(spec)
   return pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
 end
 
-local function admit_plain(header, ids, payloads, first)
-  local pact = first_version(pacts.spec(header))
+-- For jobs without flow control. The payload of ids[i] is payloads[first + i - 1].
+function admit.plain(header, ids, payloads, first)
+  local spec = pacts.spec(header)
+  local pact = first_version(spec)
   local preamble = header .. '\n' .. partition.integer(partition.now) .. '\n'
   local records, states = {}, {}
   for i = 1, #ids do
@@ -60,21 +62,8 @@ local function admit_plain(header, ids, payloads, first)
   places.enter(ids, pact)
   redis.call('HINCRBY', keys.counters, 'admitted', #ids)
   admit.announce(ids[1], pact)
-end
-
--- The payload of ids[i] is payloads[first + i - 1]. For `after`, see flow.lua.
--- Returns, by position, the ids of earlier jobs that stand in for some of them.
-function admit.jobs(header, ids, payloads, first, after)
-  local spec, stand_ins = pacts.spec(header), {}
-  if spec.flow then
-    for i, id in ipairs(ids) do
-      stand_ins[i] = require('flow')(header, id, payloads[first + i - 1], after)
-    end
-  else
-    admit_plain(header, ids, payloads, first)
-  end
   places.add_route(args.queue, spec.task)
-  return stand_ins
+  return {}
 end
 
 return admit

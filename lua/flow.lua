@@ -1,6 +1,6 @@
--- Admits one job that has flow control. Its payload starts with a line of its own:
--- "<key>\t<unique token>\t<rate key>". `after` is a line "<location>\t<index>:<id> ..." for each
--- group of the jobs that it comes after.
+-- Admits jobs of any kind. The payload of one that has flow control starts with a line of
+-- its own: "<key>\t<unique token>\t<rate key>".
+-- `after` is a line "<location>\t<index>:<id> ..." for each group of the jobs that it comes after.
 local admit = require('admit')
 local gates = require('gates')
 local inputs = require('inputs')
@@ -42,7 +42,7 @@ local function update(owner, preamble, payload, spec)
 end
 
 -- Returns the id of the job that stands in for it, if one does.
-return function(header, id, text, after)
+local function admit_one(header, id, text, after)
   local names, payload = string.match(text, '^([^\n]*)\n(.*)$')
   local preamble = header .. '\n' .. partition.integer(partition.now) .. '\t' .. names .. '\n'
   local spec = pacts.spec(preamble)
@@ -66,4 +66,17 @@ return function(header, id, text, after)
       require('post').route(inputs.request(id, spec, location, sources))
     end
   end
+end
+
+-- As admit.plain. Returns, by position, the ids of earlier jobs that stand in for some of them.
+return function(header, ids, payloads, first, after)
+  local spec, stand_ins = pacts.spec(header), {}
+  if not spec.flow then
+    return admit.plain(header, ids, payloads, first)
+  end
+  for i, id in ipairs(ids) do
+    stand_ins[i] = admit_one(header, id, payloads[first + i - 1], after)
+  end
+  places.add_route(args.queue, spec.task)
+  return stand_ins
 end

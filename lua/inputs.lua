@@ -31,9 +31,9 @@ end
 function inputs.failure(id, spec)
   local index = not spec.allow_failed and redis.call('HGET', keys.inputs, id .. '!')
   if index then
-    local source, status, report = string.match(redis.call('HGET', keys.inputs, field(id, index)),
-      '^([^\t]*)\t(%l+)[^\n]*\n(.*)$')
-    return 'after ' .. status .. ' ' .. source, report
+    local source, status, cause, report = string.match(
+      redis.call('HGET', keys.inputs, field(id, index)), '^([^\t]*)\t(%l+) (%l*)[^\n]*\n(.*)$')
+    return 'after ' .. (cause == 'expired' and cause or status) .. ' ' .. source, report
   end
 end
 

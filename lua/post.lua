@@ -1,6 +1,6 @@
 -- Delivers outputs: at once if their destination is in this queue, or else through the outbox.
-local admit = require('admit')
 local fields = require('fields')
+local flow = require('flow')
 local followers = require('followers')
 local inputs = require('inputs')
 local lives = require('lives')
@@ -112,7 +112,7 @@ function DELIVER.job(output)
   end
   local read = fields.reader(output.body)
   local header, payload, after = read(), read(), read()
-  local stand_in = admit.jobs(header, { output.id }, { payload }, 1, after)[1]
+  local stand_in = flow(header, { output.id }, { payload }, 1, after)[1]
   local id, location = string.match(stand_in or partition.id(output.id), '^([^.]*)(.*)$')
   for follower in read do
     if location == partition.id('') then

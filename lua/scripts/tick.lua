@@ -7,7 +7,7 @@
 --                  rest of ARGV are its job
 --   args.overlap   1 if a job may be admitted while the last is unfinished
 -- Returns {"fired", "skipped", "idle" or "replaced"; the last tick; now}.
-local admit = require('admit')
+local flow = require('flow')
 local guards = require('guards')
 local partition = require('partition')
 
@@ -43,7 +43,7 @@ local outcome, tick = 'idle', tonumber(args.tick)
 if tick and last < tick and tick <= now then
   last, outcome = tick, 'skipped'
   if args.overlap == '1' or not is_unfinished(job) then
-    admit.jobs(args.header, { args.id }, ARGV, args.rest, '')
+    flow(args.header, { args.id }, ARGV, args.rest, '')
     job, outcome = args.id, 'fired'
   end
 end

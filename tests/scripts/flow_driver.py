@@ -61,7 +61,7 @@ class Flows:
         """Returns local ids, or the whole id of a stand-in that is in another queue."""
         header, payload = draft(payload, inputs=len(after), **options)
         args = {"header": header, "after": self.sources(after), "key": "", "fingerprint": ""}
-        receipt = self.queue.send(self.queue.frozen("enqueue", args, [payload] * count))
+        receipt = self.queue.send(self.queue.frozen("enqueue_ruled", args, [payload] * count))
         ids = admitted(receipt, count)
         for line in receipt.decode().split("\n")[1:]:
             index, whole = line.split("\t")

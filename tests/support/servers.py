@@ -15,9 +15,10 @@ from transit_worker.local_server import free_port
 
 def server_program():
     """TRANSIT_TEST_SERVER chooses one. There is no skipping: `make test` installs a server."""
-    names = [os.environ.get("TRANSIT_TEST_SERVER"), "redis-server", "valkey-server"]
-    program = next(filter(None, (name and shutil.which(name) for name in names)), None)
-    assert program, "Neither redis-server nor valkey-server is on PATH. Run `make test`."
+    chosen = os.environ.get("TRANSIT_TEST_SERVER")
+    names = [chosen] if chosen else ["redis-server", "valkey-server"]
+    program = next(filter(None, map(shutil.which, names)), None)
+    assert program, f"There is no {' or '.join(names)} on PATH. Run `make test`."
     return program
 
 

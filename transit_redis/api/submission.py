@@ -38,7 +38,7 @@ def reconcile(app: "App", request: Request[Any] | bytes) -> Flow[Any]:
 def _handles(app: "App", parts: Sequence[Mutation], replies: list[Any]) -> list[Any]:
     handles: list[Any] = []
     for part, reply in zip(parts, replies, strict=True):
-        if part.script == "enqueue":
+        if part.script.startswith("enqueue"):
             handles += job.handles(app, [admission.read_receipt(part, reply)])
         elif part.script == "send":
             processes.witness(app.client, part.location.partition, messages.read_reply(reply).since)

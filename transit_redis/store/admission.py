@@ -106,8 +106,9 @@ def _parts(
         calls = [each.partition(b"\n")[2] for each in payloads] if kind.has_rules else payloads
         return codec.fingerprint(kind.queue, calls)
 
-    length, after = _JOBS_PER_CALL, ""
+    script, length, after = "enqueue", _JOBS_PER_CALL, ""
     if kind.has_rules:
+        script = "enqueue_ruled"
         length = max(_RULED_JOBS_PER_CALL // max(len(kind.after), 1), 1)
         after = control.write_after(enumerate(kind.after))
     parts: list[Mutation] = []
@@ -117,7 +118,7 @@ def _parts(
         home = _home(client, kind, args["key"].rpartition(":")[0])
         location = Location(requests.next_partition(client) if home is None else home, kind.queue)
         own = {"header": kind.header, "after": after, **args}
-        parts.append(Mutation(identify(), "enqueue", location, own, chunk))
+        parts.append(Mutation(identify(), script, location, own, chunk))
         parts[-1].may_move = home is None and client.known_partitions > 1
     return parts
 

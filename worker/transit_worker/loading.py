@@ -1,5 +1,6 @@
 """Finds the user's App from MODULE:APP."""
 
+import contextlib
 import functools
 import importlib
 import itertools
@@ -11,7 +12,10 @@ from collections.abc import Mapping
 
 import transit_redis
 from transit_redis import App, Invalid, Task, TransitError
+from transit_redis.api import hooks
 
+_PLUMBING = (importlib.__file__, contextlib.__file__, hooks.__file__)
+_WORKER = os.path.join(os.path.dirname(__file__), "")
 _LIBRARY = os.path.join(os.path.dirname(transit_redis.__file__), "")
 # A traceback quotes the user's source, where a URL or a token may be written out.
 _SECRET = re.compile(r"""(?<=://)(?!user:password@)\S+(?=@)|(?<=password=|..token=['"])[^\s&'"]+""")
@@ -64,7 +68,7 @@ def users_traceback(error: BaseException) -> str:
     summary.stack[:] = [
         frame
         for frame in summary.stack
-        if frame.filename not in (__file__, importlib.__file__) and "<frozen" not in frame.filename
+        if frame.filename not in _PLUMBING and not frame.filename.startswith(("<frozen", _WORKER))
     ]
     if isinstance(error, TransitError):
         summary.stack[:] = itertools.takewhile(

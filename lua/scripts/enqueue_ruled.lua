@@ -1,0 +1,2 @@
+-- Enqueues jobs with flow control.
+return require('enqueue')(require('flow'))
