@@ -42,8 +42,9 @@ end
 local outcome, tick = 'idle', tonumber(args.tick)
 if tick and last < tick and tick <= now then
   last, outcome = tick, 'skipped'
-  if args.overlap == '1' or not is_unfinished(job) then
-    admit.jobs(args.header, { args.id }, ARGV, args.rest, '')
+  local may_run = args.overlap == '1' or not is_unfinished(job)
+  -- It is skipped too if an earlier job stands in for a unique one.
+  if may_run and not admit.jobs(args.header, { args.id }, ARGV, args.rest, '')[1] then
     job, outcome = args.id, 'fired'
   end
 end

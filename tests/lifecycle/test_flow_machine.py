@@ -26,7 +26,7 @@ picks = st.integers(0, 20)
 drafts = st.fixed_dictionaries(
     {
         "key": st.sampled_from(["one", "two", "", "two", "one", "uno"]),
-        "token": st.sampled_from(["", "", "", "", "unique", "debounce"]),
+        "token": st.sampled_from(["", "debounce", "", "unique", "", ""]),
         "is_rated": st.sampled_from([False, False, True]),
         "after": st.just([]) | st.lists(picks, min_size=1, max_size=3),
         "allow_failed": st.booleans(),
@@ -81,6 +81,11 @@ class Machine(RuleBasedStateMachine):
         )
         earlier = self.model.jobs.get(job.id)
         assert self.model.offer(job) is earlier
+
+    @precondition(lambda self: any(job.token == "debounce" for job in self.model.having("held")))
+    @rule()
+    def update_during_a_run(self):
+        self.offer({"token": "debounce", "after": [], "delay": 0, "priority": 0})
 
     @rule(limit=st.sampled_from([EVERYTHING, EVERYTHING, 1]))
     def claim(self, limit):
@@ -161,6 +166,7 @@ class Machine(RuleBasedStateMachine):
         assert self.hash("uniques") == owners
         awaiting = sum(pact.place == "inputs" for pact in pacts.values())
         assert int(stored.counters.get(b"awaiting", 0)) == awaiting
+        assert float(self.queue.redis("ZSCORE", "rates", "r") or 0) == model.next_start * 1000
         self.check_slots(pacts)
 
     def check_slots(self, pacts):

@@ -33,6 +33,13 @@ from transit_redis.store import scripts
 
 EQUIVALENT = {
     "claim: if passed >= 0 then": "trimming nothing changes nothing",
+    "flow: if spec.inputs >= 0 then": "with no inputs there is nothing to heed or to ask for",
+    "followers: if #first_of(id, 1) >= 0 then": "telling nobody changes nothing",
+    "gates: local lacks_inputs = spec.inputs >= 0 and not inputs.are_complete(id, spec)": (
+        "no inputs are always complete"
+    ),
+    "gates: or (spec.limit >= 1 and not lacks_inputs and "
+    "lifecycle.is_claimable(state, partition.now))": "a limit of 1 has been decided already",
     "lives: local late = process.cutoff > 0 and process.cutoff <= partition.now": (
         "at the cutoff both give the same instant"
     ),

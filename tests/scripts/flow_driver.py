@@ -117,9 +117,9 @@ class Flows:
     def progress(self, local, text, attempt=None):
         return self.script("progress", [text], id=local, attempt=attempt or self.attempt(local))
 
-    def tick(self, tick="", *, timing="a", starting=0, since="", overlap=0):
+    def tick(self, tick="", *, timing="a", starting=0, since="", overlap=0, **options):
         """Returns the outcome and the last tick. The job's id is "t" and the tick."""
-        header, payload = draft()
+        header, payload = draft(**options)
         args = {"timing": timing, "starting": starting, "since": since, "overlap": overlap}
         outcome, last, now = self.script(
             "tick", [payload], name="s", tick=tick, id=f"t{tick}", header=header, **args

@@ -75,6 +75,17 @@ def test_a_worker_that_lacks_the_task_parks_at_the_rate(queue):
     assert (flows.claim(lines=["task:t"]), flows.place(first)) == ([], "rate:r")
 
 
+def test_a_suspect_starts_from_its_own_line_whatever_the_rate(queue):
+    flows = Flows(queue)
+    local = flows.offer(interval=TENTH)
+    for _ in range(2):
+        assert flows.claim() == [local]
+        flows.lapse()
+    other = flows.offer(interval=TENTH)
+    assert (flows.claim(), flows.place(local)) == ([other], "suspect:t")
+    assert flows.claim(lines=["suspect:t"]) == [local]
+
+
 @pytest.mark.parametrize(("wait", "kept"), [(10_099, 1), (10_100, 0)])
 def test_an_unused_rate_is_swept(queue, wait, kept):
     flows = Flows(queue)

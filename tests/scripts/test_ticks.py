@@ -34,6 +34,14 @@ def test_a_tick_is_skipped_while_the_last_job_is_unfinished_unless_they_may_over
     assert flows.claim() == [b"t4", b"t5"]
 
 
+def test_a_tick_whose_job_has_a_stand_in_is_skipped(queue):
+    flows = Flows(queue)
+    earlier = flows.offer(token="u")
+    assert flows.tick(1, since=0, token="u") == ("skipped", 1)
+    queue.cancel(earlier)
+    assert (flows.tick(2, token="u"), flows.claim()) == (("fired", 2), [b"t2"])
+
+
 def test_a_starting_worker_replaces_the_timing_from_when_the_old_was_last_seen(queue):
     flows = Flows(queue)
     flows.tick(since=5)
