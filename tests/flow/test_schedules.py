@@ -24,8 +24,6 @@ def start(clock):
 @pytest.fixture
 def deploy(app, clock, layout, open_app):
     """Makes another app on the same realm and clock."""
-    if layout == "fakeredis":
-        pytest.skip("Each app has a fakeredis of its own.")
 
     def another():
         app.queues()

@@ -28,7 +28,7 @@ class Stock:
         self.progress = 0
         """How many runs have left the lanes."""
         self.ran = 0
-        """How many of those had started."""
+        """How many jobs have been started, and turns taken."""
         self.narrator = Narrator()
         self._app = app
         self._pacer = pacer
@@ -112,7 +112,7 @@ class Stock:
             pace = run.pace
             pace.held -= 1
             if run.verdict is not HAND_BACK:
-                self.ran += 1
+                self.ran += (run.turns or 1) if run.verdict is COMMIT else 1
                 pace.ran += 1
                 pace.spent += run.duration
             yield run
