@@ -1,6 +1,7 @@
 # Needs only Python 3.11+ and make. Choose another interpreter with PYTHON=python3.13.
 PYTHON ?= python3
-PYTEST_ARGS ?= -n 3
+# Most of the slow tests are waiting, so there are more processes than cores.
+PYTEST_ARGS ?= -n 6 --dist worksteal
 BENCH_ARGS ?=
 CHAOS_ARGS ?=
 MATRIX_SERVERS ?= redis-7.0 redis-8 valkey

@@ -1,6 +1,4 @@
 -- Stores new jobs that share a header, and offers them.
-local lifecycle = require('lifecycle')
-local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
 
@@ -10,7 +8,7 @@ local INLINE_BYTES = 2048
 
 function admit.first_state(spec)
   if spec.start == '' then
-    return lifecycle.AVAILABLE
+    return require('lifecycle').AVAILABLE
   end
   return { kind = 'deferred', reclaimable_at = partition.instant(spec.start) }
 end
@@ -31,10 +29,13 @@ function admit.announce(id, pact)
   end
 end
 
-local function first_version(spec)
-  if spec.start == '' and spec.priority == 0 then
-    return pacts.NEW
+-- Most jobs have no priority and no start. They need no stored state, nor the modules for one.
+local function first_version(header)
+  if string.find(header, '^[^\t]*\t\t\t') then
+    return { place = 'ready' }
   end
+  local pacts = require('pacts')
+  local spec = pacts.spec(header)
   local state = admit.first_state(spec)
   local place, ticket = places.choose(state, spec, 0, '')
   return pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
@@ -42,8 +43,7 @@ end
 
 -- For jobs without flow control. The payload of ids[i] is payloads[first + i - 1].
 function admit.plain(header, ids, payloads, first)
-  local spec = pacts.spec(header)
-  local pact = first_version(spec)
+  local pact = first_version(header)
   local preamble = header .. '\n' .. partition.integer(partition.now) .. '\n'
   local records, states = {}, {}
   for i = 1, #ids do
@@ -62,7 +62,7 @@ function admit.plain(header, ids, payloads, first)
   places.enter(ids, pact)
   redis.call('HINCRBY', keys.counters, 'admitted', #ids)
   admit.announce(ids[1], pact)
-  places.add_route(args.queue, spec.task)
+  places.add_route(args.queue, string.match(header, '^[^\t]*'))
   return {}
 end
 

@@ -5,7 +5,7 @@ local lifecycle = require('lifecycle')
 
 local pacts = {}
 
-local SPEC = '^' .. string.rep('([^\t]*)\t', 7)
+local SPEC = '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t'
 local specs = {}
 
 local function parse_spec(header)

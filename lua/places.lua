@@ -9,7 +9,6 @@
 --              'rate:<key>' those that wait for their rate.
 --   'inputs'   nowhere: a job that waits for those that it comes after
 --   'idle'     nowhere: a process with nothing to do
-local lifecycle = require('lifecycle')
 local partition = require('partition')
 
 local places = {}
@@ -26,7 +25,7 @@ end
 -- The place and ticket of a pact that nobody holds. Given its old ticket, it keeps its turn.
 function places.choose(state, spec, crashes, ticket)
   local line
-  if not lifecycle.is_claimable(state, partition.now) then
+  if not require('lifecycle').is_claimable(state, partition.now) then
     return 'delayed', ''
   elseif crashes >= CRASHES_BEFORE_ISOLATION then
     line = 'suspect:' .. spec.task

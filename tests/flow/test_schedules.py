@@ -29,6 +29,8 @@ def deploy(app, clock, layout, open_app):
         app.queues()
         other = open_app()
         other.client.clock = clock
+        if layout == "fakeredis":  # Each app would have one of its own.
+            other.client.links._pools = app.client.links._pools
         return other
 
     return another

@@ -122,7 +122,7 @@ def write_after(sources: Iterable[tuple[int, PactId]]) -> str:
     for index, source in sources:
         groups.setdefault(source.location, []).append(f"{index}:{source.local}")
     return "\n".join(
-        f"{PactId('', location)}\t{' '.join(entries[first : first + _SOURCES_PER_LINE])}"
+        f"{location.suffix}\t{' '.join(entries[first : first + _SOURCES_PER_LINE])}"
         for location, entries in groups.items()
         for first in range(0, len(entries), _SOURCES_PER_LINE)
     )

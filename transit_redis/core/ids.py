@@ -55,13 +55,18 @@ class Location(NamedTuple):
     partition: int
     queue: str
 
+    @property
+    def suffix(self) -> str:
+        """How the ids of all that is here end."""
+        return f".{self.partition}.{self.queue}"
+
 
 class PactId(NamedTuple):
     local: str
     location: Location
 
     def __str__(self) -> str:
-        return f"{self.local}.{self.location.partition}.{self.location.queue}"
+        return self.local + self.location.suffix
 
     @classmethod
     def parse(cls, text: str) -> "PactId":

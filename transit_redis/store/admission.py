@@ -51,7 +51,7 @@ class Receipt(NamedTuple):
     """"<index>\\t<id>" for each earlier job that was given in place of a new one."""
 
     def job_ids(self) -> list[str]:
-        suffix = str(ids.PactId("", self.location))
+        suffix = self.location.suffix
         job_ids = [ids.local_id(self.identity, index) + suffix for index in range(self.size)]
         for line in self.stand_ins:
             index, _, job_id = line.partition("\t")

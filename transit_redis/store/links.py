@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import socket
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from transit_redis.store.urls import Address, Target
 BROKEN = (redis.RedisError, OSError)
 """What an effect raises when the connection fails. An error reply is returned, not raised."""
 TIMEOUTS = (TimeoutError, redis.TimeoutError)
+_JUST_USED = 0.0001
 
 pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 
@@ -57,12 +59,23 @@ def _factories(target: Target, node: Node) -> list[Callable[..., Any]]:
 class Link:
     """One connection, on loan. It is never reconnected, so it speaks to one run of one server."""
 
-    __slots__ = ("clean", "connection", "give_back", "made_at", "opened", "server")
+    __slots__ = (
+        "clean",
+        "connection",
+        "give_back",
+        "made_at",
+        "opened",
+        "server",
+        "timeout",
+        "used_at",
+    )
 
     def __init__(self, connection: Any, give_back: Callable[["Link"], None]) -> None:
         self.connection = connection
         self.give_back = give_back
-        self.made_at = time.monotonic()
+        self.made_at = self.used_at = time.monotonic()
+        self.timeout: float | None = None
+        """That of its socket, which costs system calls to change."""
         self.opened: set[int] = set()
         """The partitions that have been told which server this is."""
         self.server: Any = None
@@ -99,8 +112,6 @@ class Pool:
     def __init__(self, settings: Settings, node: Node, async_limit: int) -> None:
         self._blocking, self._asyncio = _factories(settings.target, node)
         self._trusted_from = 0.0
-        self._timeout = settings.deadline
-        self._in_memory = settings.in_memory
         self._async_limit = async_limit
         self._idle: list[Link] = []
         self._loops: dict[asyncio.AbstractEventLoop, _LoopLinks] = {}
@@ -112,24 +123,27 @@ class Pool:
     def connect(self, timeout: float) -> Any:
         connection = self._blocking(socket_connect_timeout=timeout, socket_timeout=timeout)
         connection.connect()
-        if not self._in_memory:  # The handshake had only the time left to one call.
-            connection.update_current_socket_timeout(self._timeout)
         return connection
 
     def borrow(self, timeout: float) -> Link:
         # A connection that died while idle is found before use: afterwards the call is in doubt.
-        with contextlib.suppress(IndexError):
-            while link := self._idle.pop():
-                try:
-                    if link.made_at >= self._trusted_from and not link.connection.can_read():
-                        return link
-                except BROKEN:
-                    pass
-                link.connection.disconnect()
-        return Link(self.connect(timeout), self._give_back)
+        while True:
+            try:
+                link = self._idle.pop()
+            except IndexError:
+                return Link(self.connect(timeout), self._give_back)
+            try:
+                if link.made_at >= self._trusted_from and (
+                    time.monotonic() - link.used_at < _JUST_USED or not link.connection.can_read()
+                ):
+                    return link
+            except BROKEN:
+                pass
+            link.connection.disconnect()
 
     def _give_back(self, link: Link) -> None:
         if link.clean:
+            link.used_at = time.monotonic()
             self._idle.append(link)
         else:
             link.connection.disconnect()
@@ -231,10 +245,15 @@ class RoundTrip(NamedTuple):
     def perform(self) -> list[Any]:
         link, replies = self.link, []
         link.clean = False
+        if link.timeout != self.timeout:
+            link.timeout = link.connection.socket_timeout = self.timeout
+            # fakeredis has no socket to tell.
+            if isinstance(link.connection._sock, socket.socket):
+                link.connection.update_current_socket_timeout(self.timeout)
         link.connection.send_packed_command([b"".join(self.commands)], False)
         for _ in self.commands:
             try:
-                replies.append(link.connection.read_response(timeout=self.timeout))
+                replies.append(link.connection.read_response())
             except redis.ResponseError as error:
                 replies.append(error)
         link.clean = True

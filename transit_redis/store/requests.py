@@ -188,7 +188,7 @@ def _windows(parts: Sequence[Mutation]) -> Iterator[list[Mutation]]:
         yield window
 
 
-def _send_window(client: Client, window: Sequence[Mutation]) -> Flow[list[Any]]:
+def _send_anywhere(client: Client, window: Sequence[Mutation]) -> Flow[list[Any]]:
     """What may go anywhere goes to another partition if its own is away, and it cannot have run."""
     deadline = time.monotonic() + client.settings.deadline
     while True:
@@ -223,7 +223,10 @@ def send(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
     replies: dict[Mutation, Any] = {}
     try:
         for window in [parts] if len(parts) == 1 else _windows(parts):
-            answers = yield from _send_window(client, window)
+            if window[0].may_move:
+                answers = yield from _send_anywhere(client, window)
+            else:
+                answers = yield from client.execute(window[0].location.partition, window)
             replies.update(zip(window, answers, strict=True))
     except (Conflict, HistoryLost, NotFound, PastHorizon, Retired):
         raise

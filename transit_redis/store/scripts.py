@@ -9,12 +9,15 @@ the index in ARGV of whatever follows the named arguments. The client supplies `
 import functools
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
 _REQUIRE = re.compile(r"require\('(\w+)'\)")
 _COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
+_FUNCTION = re.compile(r"^function (?!loaders\.)\w+\.(\w+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
+_MEMBER = re.compile(r"\.(\w+)")
 _FLAGS = re.compile(r"\A-- flags: (\S+)")
 # A module runs when it is first required, so a call pays only for those that it uses.
 _LOADER = """local loaders, loaded = {}, {}
@@ -37,7 +40,20 @@ def read_source(name: str) -> str:
     return resources.files("transit_lua").joinpath(f"{name}.lua").read_text(encoding="utf-8")
 
 
-def link(entry: str, *, shebang: bool, read: Callable[[str], str] = read_source) -> Script:
+def _without_unused_functions(body: str) -> str:
+    """Each call makes a closure of every function of a module, and declares the keys it uses."""
+    while True:
+        uses = Counter(_MEMBER.findall(body))
+        unused = [match for match in _FUNCTION.finditer(body) if uses[match[1]] == 1]
+        if not unused:
+            return body
+        for match in reversed(unused):
+            body = body[: match.start()] + body[match.end() :]
+
+
+def link(
+    entry: str, *, shebang: bool, prune: bool = False, read: Callable[[str], str] = read_source
+) -> Script:
     """`entry` is source text. fakeredis cannot parse the `shebang` line that carries its flags."""
     modules: dict[str, str] = {}
 
@@ -51,6 +67,8 @@ def link(entry: str, *, shebang: bool, read: Callable[[str], str] = read_source)
 
     main = gather(entry)
     body = _LOADER + "".join(modules.values()) + main
+    if prune:
+        body = _without_unused_functions(body)
     keys = tuple(sorted(set(re.findall(r"\bkeys\.(\w+)", body))))
     args = tuple(sorted(set(re.findall(r"\bargs\.(\w+)", body)) - {"rest"}))
     key_fields = "".join(f"{name} = KEYS[{n}], " for n, name in enumerate(keys, 1))
@@ -68,4 +86,4 @@ def link(entry: str, *, shebang: bool, read: Callable[[str], str] = read_source)
 
 @functools.cache
 def load(name: str, shebang: bool) -> Script:
-    return link(read_source(f"scripts/{name}"), shebang=shebang)
+    return link(read_source(f"scripts/{name}"), shebang=shebang, prune=True)
