@@ -22,13 +22,7 @@ function calls.read(id, watcher)
 end
 
 function calls.sweep(now, limit)
-  local stale = redis.call('ZRANGEBYSCORE', keys.call_expiries, '-inf', partition.integer(now),
-    'LIMIT', 0, limit)
-  if #stale > 0 then
-    redis.call('HDEL', keys.calls, unpack(stale))
-    redis.call('ZREM', keys.call_expiries, unpack(stale))
-  end
-  return #stale
+  return require('expire')(keys.call_expiries, now, limit, keys.calls)
 end
 
 function calls.answer(id, outcome)

@@ -24,13 +24,7 @@ end
 
 -- Returns how many it removed.
 function guards.sweep(limit)
-  local stale = redis.call('ZRANGEBYSCORE', keys.guard_expiries, '-inf',
-    '(' .. partition.integer(partition.clock), 'LIMIT', 0, limit)
-  if #stale > 0 then
-    redis.call('HDEL', keys.guards, unpack(stale))
-    redis.call('ZREM', keys.guard_expiries, unpack(stale))
-  end
-  return #stale
+  return require('expire')(keys.guard_expiries, partition.clock - 1, limit, keys.guards)
 end
 
 function guards.write(name, number, digest, reply, lifetime)

@@ -43,12 +43,7 @@ function throttle.reschedule(line, is_empty)
 end
 
 function throttle.sweep(limit)
-  local stale = redis.call('ZRANGEBYSCORE', keys.rates, '-inf', partition.integer(now - KEPT),
-    'LIMIT', 0, limit)
-  if #stale > 0 then
-    redis.call('ZREM', keys.rates, unpack(stale))
-  end
-  return #stale
+  return require('expire')(keys.rates, now - KEPT, limit)
 end
 
 return throttle
