@@ -16,7 +16,8 @@ from importlib import resources
 
 _REQUIRE = re.compile(r"require\('(\w+)'\)")
 _COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
-_FUNCTION = re.compile(r"^function (?!loaders\.)\w+\.(\w+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
+# A table in capitals is indexed by data, so its functions are needed though nothing names them.
+_FUNCTION = re.compile(r"^function (?!loaders\.)[a-z_]+\.(\w+)\(.*?^end\n", re.M | re.S)
 _MEMBER = re.compile(r"\.(\w+)")
 _FLAGS = re.compile(r"\A-- flags: (\S+)")
 # A module runs when it is first required, so a call pays only for those that it uses.
