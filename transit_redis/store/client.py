@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 import os
 import time
 import weakref
@@ -87,19 +86,19 @@ class Client:
 
     def _make_head(
         self, name: str, location: Location, shebang: bool, mode: str
-    ) -> tuple[tuple[Any, ...], Callable[[Any], Any]]:
+    ) -> tuple[tuple[Any, ...], tuple[str, ...]]:
         script = scripts.load(name, shebang)
         declared = [self.key(key, location) for key in script.keys]
         if mode == "cluster":
             # A key that never exists makes a moving slot refuse every script alike. Otherwise a
             # worker's poll would get through, and hide the outage from `lua/silence.lua`.
             declared.append(self.key("meta", location) + b":absent")
-        return (b"EVALSHA", script.sha, len(declared), *declared), operator.itemgetter(*script.args)
+        return (b"EVALSHA", script.sha, len(declared), *declared), script.args
 
     def pack(
         self, script: str, location: Location, args: Mapping[str, Any], rest: Sequence[bytes] = ()
     ) -> bytes:
-        head, pick = self._head(script, location, self.shebang, self.topology.mode)
+        head, names = self._head(script, location, self.shebang, self.topology.mode)
         opened = self.opened.get(location.partition)
         args = {
             "now": self.clock() if self.clock else b"",
@@ -109,7 +108,7 @@ class Client:
             "silence": self.silence_millis,
             **args,
         }
-        return pack_command((*head, *pick(args), *rest))
+        return pack_command((*head, *map(args.__getitem__, names), *rest))
 
     def partitions(self) -> Flow[int]:
         if not self.known_partitions:
