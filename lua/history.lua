@@ -26,7 +26,8 @@ function history.survived(epoch, admission)
       return true
     end
   end
-  return false
+  -- An epoch that is too old to be listed is no sign of a loss.
+  return admission <= tonumber(redis.call('HGET', keys.meta, 'unchecked_through') or -1)
 end
 
 -- `moment` is "<epoch> <admission>" from a receipt, or empty for no moment at all. A receipt that

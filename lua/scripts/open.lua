@@ -39,6 +39,9 @@ if args.server ~= '' and args.server ~= meta[1] then
   end
   redis.call('HSET', keys.meta, 'server', args.server, 'epoch', args.nonce,
     'past_epochs', table.concat(past, ' ', 1, math.min(#past, EPOCHS_KEPT)))
+  if past[EPOCHS_KEPT + 1] then
+    redis.call('HSET', keys.meta, 'unchecked_through', string.match(past[EPOCHS_KEPT + 1], '%d+$'))
+  end
   partition.epoch = args.nonce
 end
 if args.complete == '1' then

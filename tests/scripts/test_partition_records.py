@@ -28,6 +28,18 @@ def test_only_the_latest_epochs_are_kept(queue):
     assert reopen(queue, "another", "new")[2].split() == [b"last:0"] + [b"old:0"] * 99
 
 
+def test_a_receipt_from_an_epoch_too_old_to_be_listed_is_not_called_lost(queue):
+    def is_lost(since):
+        return queue.open(since=since)[4]
+
+    listed = " ".join(["bb:9"] * 99 + ["aa:7"])
+    queue.redis("HSET", "meta", "admissions", 9, "past_epochs", listed)
+    assert b"aa:7" not in reopen(queue, "another", "cc")[2]
+    assert not is_lost("aa 7")
+    assert queue.redis("HGET", "meta", "lost_at") is None
+    assert is_lost("aa 8")
+
+
 def test_a_realm_is_complete_from_when_it_is_said_to_be(queue):
     assert [queue.open(complete=flag)[5] for flag in (0, 1, 0)] == [None, b"1", b"1"]
 

@@ -25,8 +25,8 @@ _PATIENCE_FOR_EACH = 1.0
 _CLUSTER_PARTITIONS = 16
 # Each lies in another quarter of a cluster's slots than partition 0.
 _STAND_INS = (1, 3, 2)
-# Longer than any epoch, so a partition that is asked about it records a loss.
-_NO_SUCH_MOMENT = "0" * 17 + " 0"
+# Longer than any epoch and later than any admission, so a partition asked about it records a loss.
+_NO_SUCH_MOMENT = f"{'0' * 17} {2**53}"
 _ANY_SERVER = Server(False, False, "", 0)
 
 
