@@ -22,6 +22,7 @@ from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
 from transit_redis.api.registry import Registry
+from transit_redis.api.resolving import Resolvers
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
@@ -76,6 +77,7 @@ class App:
         self.schedules: dict[str, Schedule] = {}
         self.lifespans: list[Hook] = []
         self.middlewares: list[Hook] = []
+        self.resolvers = Resolvers()
         self.kinds: dict[str, Kind] = {}
         self._kinds_by_class: dict[type, Kind] = {}
         self._given: dict[str, Any] = {}
@@ -207,11 +209,20 @@ class App:
         self.middlewares.append(hook)
         return function
 
+    def resolver(self, function: F) -> F:
+        """Called with the name of a task that a worker lacks. It may define it, with `task`."""
+        self.resolvers.append(function)
+        return function
+
     def find(self, task: str) -> Definition | None:
         """The task of that name, if this app has its code; or the process that it stands for."""
         if need := Need.read(task):
             kind = self.kinds.get(need.kind)
             return kind.definition if kind and kind.meets(need) else None
+        self.resolvers.ask(task, lambda: self._implemented(task))
+        return self._implemented(task)
+
+    def _implemented(self, task: str) -> Definition | None:
         definition = self.definitions.get(task) or self._script_names.get(task)
         return definition if definition and definition.function else None
 

@@ -31,7 +31,7 @@ _TIME_FOR_THREADS = 2.0
 
 def _load(config: Config) -> App:
     app = load_app(config.app, config.settings)
-    if not any(task.function for task in app.definitions.values()):
+    if not (app.resolvers or any(task.function for task in app.definitions.values())):
         raise Invalid(
             f"{config.app} has no tasks or processes. Its module must import those that have."
         )

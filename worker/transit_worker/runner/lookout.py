@@ -19,7 +19,8 @@ _BUSY_POLL = 0.1
 
 def first_queues(app: App, config: Config) -> list[str]:
     tasks = [task for task in app.definitions.values() if task.function]
-    return config.queues or sorted({task.options.get("queue", DEFAULT_QUEUE) for task in tasks})
+    declared = {task.options.get("queue", DEFAULT_QUEUE) for task in tasks}
+    return config.queues or sorted(declared) or [DEFAULT_QUEUE]
 
 
 class Lookout:

@@ -48,7 +48,7 @@ class Pacer:
 
     def __post_init__(self) -> None:
         tasks = self.app.definitions.values()
-        self._lanes_in_use = {int(task.is_async) for task in tasks if task.function}
+        self._lanes_in_use = {int(task.is_async) for task in tasks if task.function} or {SYNC}
 
     @property
     def horizon(self) -> float:

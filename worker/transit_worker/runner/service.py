@@ -33,7 +33,7 @@ class Service:
         self._channel.send(
             "ready",
             settings,
-            served,
+            served or "tasks found by name",
             first_queues(self._app, self._config),
             [each.to_wire() for each in self._app.schedules.values()],
         )

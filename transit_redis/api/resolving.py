@@ -1,0 +1,30 @@
+"""Tasks that are defined when a worker first meets their names."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+log = logging.getLogger("transit")
+
+_NAMES_REMEMBERED = 10_000
+
+Resolver = Callable[[str], object]
+
+
+class Resolvers(list[Resolver]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._asked: set[tuple[Resolver, str]] = set()
+
+    def ask(self, name: str, is_defined: Callable[[], object]) -> None:
+        """Offers the name to each, once, until one has defined its task."""
+        if len(self._asked) >= _NAMES_REMEMBERED:
+            self._asked.clear()
+        for resolver in self:
+            if (resolver, name) not in self._asked and not is_defined():
+                self._asked.add((resolver, name))
+                # It may import code that cannot run on a runner's event loop.
+                with ThreadPoolExecutor(1, "transit-resolver") as pool:
+                    error = pool.submit(resolver, name).exception()
+                if error:
+                    log.error("Looking for the task %r failed.", name, exc_info=error)
