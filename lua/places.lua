@@ -5,9 +5,9 @@
 --   a line     a named range of one sorted set, by priority and then by ticket. 'high' and 'low'
 --              hold jobs with a priority, 'task:<name>' those parked for a worker that has the
 --              task, and 'suspect:<name>' those that must run alone.
---              In a second set, 'key:<key>' are those that wait for a slot of their key, and
---              'rate:<key>' those that wait for their rate.
---   'inputs'   nowhere: a job that waits for those that it comes after
+--              In a second set, 'key:<key>' are those that wait for a slot of their key,
+--              'rate:<key>' those that wait for their rate, and 'inputs', which has no tickets,
+--              those that wait for the jobs that they come after.
 --   'idle'     nowhere: a process with nothing to do
 local partition = require('partition')
 
@@ -64,7 +64,7 @@ end
 -- There can be very many of the second kind, so a runner is not told their names.
 function places.line_set(line)
   local kind = string.match(line, '^%l*')
-  return (kind == 'key' or kind == 'rate') and keys.gated or keys.lines
+  return (kind == 'key' or kind == 'rate' or kind == 'inputs') and keys.gated or keys.lines
 end
 
 function places.line_member(pact, id)
@@ -79,8 +79,6 @@ function places.has(id, pact)
     return redis.call('ZSCORE', keys.delayed, id)
   elseif pact.place == 'ready' then
     return redis.call('LLEN', keys.ready) > READY_SEARCH or redis.call('LPOS', keys.ready, id)
-  elseif pact.place == 'inputs' then
-    return true
   end
   return redis.call('ZSCORE', places.line_set(pact.place), places.line_member(pact, id))
 end
@@ -120,8 +118,6 @@ function places.enter(ids, pact)
     add_scored(keys.leases, pact.state.expiry, ids)
   elseif pact.place == 'delayed' then
     add_scored(keys.delayed, pact.state.reclaimable_at, ids)
-  elseif pact.place == 'inputs' then
-    redis.call('HINCRBY', keys.counters, 'awaiting', #ids)
   elseif pact.place ~= 'ready' then
     add_scored(places.line_set(pact.place), 0, line_members(pact, ids))
     if string.find(pact.place, '^rate:') then
@@ -144,8 +140,6 @@ function places.leave(ids, pact)
     redis.call('ZREM', keys.leases, unpack(ids))
   elseif pact.place == 'delayed' then
     redis.call('ZREM', keys.delayed, unpack(ids))
-  elseif pact.place == 'inputs' then
-    redis.call('HINCRBY', keys.counters, 'awaiting', -#ids)
   elseif pact.place ~= 'ready' then
     redis.call('ZREM', places.line_set(pact.place), unpack(line_members(pact, ids)))
   end

@@ -164,8 +164,8 @@ class Machine(RuleBasedStateMachine):
         } == {job.id: job.status for job in model.jobs.values() if job.status != "unknown"}
         owners = {token: self.flows.whole(job.id) for token, job in model.owners.items()}
         assert self.hash("uniques") == owners
-        awaiting = sum(pact.place == "inputs" for pact in pacts.values())
-        assert int(stored.counters.get(b"awaiting", 0)) == awaiting
+        lacking = [b"inputs\1" + local for local, pact in pacts.items() if pact.place == "inputs"]
+        assert self.queue.redis("ZRANGEBYLEX", "gated", "[inputs", "(j") == sorted(lacking)
         assert float(self.queue.redis("ZSCORE", "rates", "r") or 0) == model.next_start * 1000
         self.check_slots(pacts)
 

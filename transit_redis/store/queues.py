@@ -146,7 +146,7 @@ class QueueStats:
         counts = {name: int(count) for name, count in _pairs(counters)}
         self.queued += ready + due - counts.get("voided", 0)
         self.scheduled += scheduled
-        self.waiting += gated + counts.get("awaiting", 0)
+        self.waiting += gated
         self.paused |= "paused" in counts
         self.running += running
         self.failed += failed
