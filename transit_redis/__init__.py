@@ -5,6 +5,7 @@ from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, Tim
 from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
+from transit_redis.api.listing import JobPage, JobSummary
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
@@ -52,6 +53,8 @@ __all__ = [
     "Job",
     "JobFailed",
     "JobInfo",
+    "JobPage",
+    "JobSummary",
     "NotCurrentHolder",
     "NotFound",
     "Outcome",

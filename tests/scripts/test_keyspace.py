@@ -74,6 +74,8 @@ def tour(queue):
         queue.call("inspect", id=local, watcher="someone", detail=1, since="")
     queue.cancel(ids[5])
     queue.retry(ids[5])
+    queue.send(queue.frozen("delete", {"id": ids[5]}))
+    queue.app.jobs(task="new")
     queue.call("peek")
     queue.call("configure", wanted="0 0")
     queue.call("mark")

@@ -13,9 +13,10 @@ from collections.abc import (
 )
 from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
 
-from transit_redis.api import naming, submission, watching
+from transit_redis.api import listing, naming, submission, watching
 from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
+from transit_redis.api.listing import JobPage, Selection, Statuses
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo
@@ -263,6 +264,13 @@ class App:
     def job(self, job_id: str) -> Job[Any]:
         """A handle on the job with this id. It does no I/O."""
         return Job(self, str(PactId.parse(job_id)))
+
+    def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
+        """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""
+        return run(listing.page(self, status, **selection))
+
+    async def ajobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
+        return await arun(listing.page(self, status, **selection))
 
     def submit(self, request: Request[R] | bytes) -> R:
         """Sends a frozen request. A repeat does nothing, and returns the same job or receipt."""

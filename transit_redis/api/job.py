@@ -86,6 +86,13 @@ class Job(Generic[R_co]):
     async def aretry(self) -> None:
         await arun(self._retry())
 
+    def delete(self) -> None:
+        """Forgets a finished job now, with its arguments, result and history."""
+        run(self._delete())
+
+    async def adelete(self) -> None:
+        await arun(self._delete())
+
     @property
     def _pact(self) -> PactId:
         return PactId.parse(self.id)
@@ -105,6 +112,10 @@ class Job(Generic[R_co]):
             raise Invalid(
                 f"Job {self.id} {state}. Only a failed, lost or cancelled job can be retried."
             )
+
+    def _delete(self) -> Flow[None]:
+        if (yield from self._act("delete")) != "done":
+            raise Invalid(f"Job {self.id} has not finished. Cancel it before you delete it.")
 
     def _result(self, timeout: Duration | None) -> Flow[R_co]:
         seconds = None if timeout is None else units.millis("timeout", timeout) / 1000

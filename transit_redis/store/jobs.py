@@ -1,4 +1,4 @@
-"""Reading, awaiting, cancelling and retrying one job."""
+"""Reading, awaiting, cancelling, retrying and deleting one job."""
 
 import time
 from collections.abc import Iterable
@@ -32,8 +32,13 @@ class Stored(NamedTuple):
 
 
 def _forgotten(job: PactId, receipt: Receipt | None) -> NotFound:
-    cause = "its keep has passed" if receipt else "it was forgotten after its keep, or never stored"
-    return NotFound(f"There is no job {job}: {cause}. Raise keep to read finished jobs for longer.")
+    cause = (
+        "its keep has passed" if receipt else "it was forgotten after its keep, it was never stored"
+    )
+    return NotFound(
+        f"There is no job {job}: {cause}, or it was deleted. "
+        "Raise keep to read finished jobs for longer."
+    )
 
 
 def _lost(job: PactId) -> HistoryLost:
@@ -69,7 +74,7 @@ def inspect(
     pact, (attempt, _, progress) = Pact.read(state), progress.partition(b"\n")
     is_current = attempt.startswith(b"%d %d " % (pact.run, pact.attempts))
     return Stored(
-        _read_header(header),
+        read_header(header),
         admitted_at,
         pact,
         list(read_history(history)),
@@ -114,7 +119,7 @@ def _is_settled(reply: list[Any]) -> bool:
     return len(reply) > 2 and bool(reply[4].startswith(b"settled"))
 
 
-def _read_header(text: bytes) -> Header:
+def read_header(text: bytes) -> Header:
     """A job that failed because its header is damaged must still be able to say so."""
     try:
         header = Header.read(text)
@@ -140,9 +145,9 @@ def outcome(
 
 
 def act(client: Client, script: str, job: PactId, receipt: Receipt | None) -> Flow[str]:
-    """Runs `cancel` or `retry`, and returns its word for what it found."""
+    """Runs `cancel`, `retry` or `delete`, and returns its word for what it found."""
     yield from client.locate(job.location)
-    if script == "cancel":
+    if script != "retry":
         yield from bring_home(client, [job])
     part = Mutation(client.senders.take(), script, job.location, {"id": job.local})
     (reply,) = yield from requests.send_new(client, [part])

@@ -1,0 +1,44 @@
+-- flags: no-writes
+-- Reads the jobs in the rest of ARGV, without their payloads and results, until it has read enough.
+--   args.task  leaves out the jobs of other tasks, unless it is empty
+-- Returns {now, how many ids it passed, how many bytes it read, rows}. A row is a job's id, its
+-- header, when it was admitted, its key, and its state, which is nil if it was too large to read.
+local glance = require('glance')
+local pacts = require('pacts')
+local partition = require('partition')
+
+local BYTES_PER_CALL = 256 * 1024
+local WITHOUT_RESULT = '^[^\n]*\n........'
+
+local refusal = partition.enter()
+if refusal then
+  return refusal
+end
+
+local rows, passed, size = {}, 0, 0
+
+local function summarize(id)
+  local record = redis.call('HGET', keys.pacts, id) or ''
+  local spec = pacts.spec(record)
+  size = size + #record
+  if record == '' or spec.process or (args.task ~= '' and args.task ~= spec.task) then
+    return nil
+  end
+  local text = glance(id)
+  local pact = pacts.read(text or false)
+  size = size + #(text or '')
+  local state = pact.status == 'succeeded' and string.match(text, WITHOUT_RESULT) or text
+  return {
+    id, string.match(record, '^[^\n]*'), pacts.admitted_at(record), spec.key or '',
+    text ~= nil and (state or ''),
+  }
+end
+
+for i = args.rest, #ARGV do
+  rows[#rows + 1] = summarize(ARGV[i])
+  passed = passed + 1
+  if size >= BYTES_PER_CALL then
+    break
+  end
+end
+return { partition.now, passed, size, rows }

@@ -1,0 +1,172 @@
+"""Pages of jobs: which places to walk for a status, the cursor, and a bound on a page's work."""
+
+import base64
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import msgpack
+
+from transit_redis.core.errors import Invalid
+from transit_redis.core.ids import Location, PactId
+from transit_redis.core.records import Pact
+from transit_redis.store import queues
+from transit_redis.store.browsing import (
+    STEP,
+    Candidate,
+    Position,
+    ReadyWalk,
+    SortedWalk,
+    Span,
+    Walk,
+)
+from transit_redis.store.client import Client
+from transit_redis.store.commands import Call
+from transit_redis.store.flow import Flow
+from transit_redis.store.jobs import Stored, read_header
+
+WORK_PER_PAGE = 5000
+"""In jobs read."""
+_BYTES_PER_WORK = 4096
+_SHORTEST_STEP = 25
+_WITH_LARGE_RESULT = Pact(kind="settled", place="", status="succeeded")
+
+Row = tuple[PactId, Stored]
+
+
+class _Stage(NamedTuple):
+    statuses: set[str]
+    span: Span | None
+    """None for the ready lists."""
+
+
+def _stages(now: int, statuses: Collection[str]) -> list[_Stage]:
+    first, last, present = (-math.inf, b""), (math.inf, b""), (now + 1.0, b"")
+
+    def lines(index: str, start: bytes, end: bytes) -> Span:
+        return Span([index], (0.0, start), (0.0, end))
+
+    return [
+        _Stage({"running"}, Span(["leases"], first, last)),
+        _Stage({"queued"}, lines("lines", b"high\1", b"high\2")),
+        _Stage({"queued"}, None),
+        _Stage({"queued"}, Span(["delayed"], first, present)),
+        _Stage({"queued"}, lines("lines", b"low\1", b"task:")),
+        _Stage({"waiting", "scheduled"}, lines("gated", b"", b"\xff")),
+        _Stage({"waiting"}, lines("lines", b"task:", b"task;")),
+        _Stage({"scheduled"}, Span(["delayed"], present, last)),
+        _Stage({"failed", "lost"}, Span(["failed"], last, first)),
+        _Stage(
+            {"succeeded", "cancelled"},
+            Span(["recent", "kept"], last, present, singles="succeeded" not in statuses),
+        ),
+    ]
+
+
+class _Cursor(NamedTuple):
+    stage: int = 0
+    position: Position = ()
+
+    def __str__(self) -> str:
+        return base64.urlsafe_b64encode(msgpack.packb(self)).decode().rstrip("=")
+
+    @classmethod
+    def read(cls, text: str, stages: Sequence[_Stage]) -> "_Cursor":
+        try:
+            cursor = cls(*msgpack.unpackb(base64.urlsafe_b64decode(text + "=="), use_list=False))
+            shape = (SortedWalk if stages[cursor.stage].span else ReadyWalk).SHAPE
+            is_sound = tuple(map(type, cursor.position)) in ((), shape)
+            if is_sound and cursor.stage >= 0 and all(map(_is_usable, cursor.position)):
+                return cursor
+        except (ValueError, TypeError, IndexError):
+            pass
+        raise Invalid(f"{text!r:.80} is not a cursor. Pass the whole of page.cursor.")
+
+
+def _is_usable(part: object) -> bool:
+    return not isinstance(part, int | float) or 0 <= part < 2**53
+
+
+def page(
+    client: Client,
+    statuses: Collection[str],
+    queue: str | None,
+    task: str | None,
+    limit: int,
+    cursor: str | None,
+    is_wanted: Callable[[Stored], bool],
+) -> Flow[tuple[list[Row], str | None]]:
+    """Returns up to `limit` jobs, and a cursor unless there are no more."""
+    locations = yield from _locations(client, queue, task)
+    stages = _stages((yield from _now(client)), statuses)
+    start = _Cursor() if cursor is None else _Cursor.read(cursor, stages)
+    rows: dict[PactId, Stored] = {}
+    work = 0
+    for number, (held, span) in enumerate(stages):
+        if number < start.stage or held.isdisjoint(statuses):
+            continue
+        position = start.position if number == start.stage else ()
+        walk: Walk = (
+            SortedWalk(client, locations, position, span)
+            if span
+            else ReadyWalk(client, locations, position)
+        )
+        step = min(max(limit + 1 - len(rows), _SHORTEST_STEP), STEP)
+        while not walk.is_over:
+            candidates = yield from walk.take(step)
+            found, size = yield from _summarize(client, candidates, task)
+            for candidate in candidates:
+                job = PactId(candidate.local.decode(errors="replace"), candidate.location)
+                if job in found and job not in rows and is_wanted(found[job]):
+                    if len(rows) == limit:
+                        return list(rows.items()), str(_Cursor(number, position))
+                    rows[job] = found[job]
+                position = candidate.position
+            position, step = walk.position, min(2 * step, STEP)
+            work += len(candidates) + size // _BYTES_PER_WORK
+            if work + walk.cost >= WORK_PER_PAGE and not walk.is_over:
+                return list(rows.items()), str(_Cursor(number, position))
+        work += walk.cost
+    return list(rows.items()), None
+
+
+def _now(client: Client) -> Flow[int]:
+    now: int = (yield from client.call("summarize", Location(0, ""), {"task": ""}))[0]
+    return now
+
+
+def _locations(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
+    """Those that such a job has ever been enqueued in."""
+    found = []
+    for partition in range((yield from client.partitions())):
+        routes, _ = yield from queues.survey(client, partition, queues.Routes())
+        names = {name for name, its_task in routes.pairs if task in (None, its_task)}
+        found += [Location(partition, name) for name in sorted(names) if queue in (None, name)]
+    return found
+
+
+def _summarize(
+    client: Client, candidates: Sequence[Candidate], task: str | None
+) -> Flow[tuple[dict[PactId, Stored], int]]:
+    """Those that are jobs of the task, and how many bytes Redis read."""
+    by_location = defaultdict(list)
+    for candidate in candidates:
+        by_location[candidate.location].append(candidate.local)
+    found, total = {}, 0
+    for location, ids in by_location.items():
+        while ids:
+            call = Call("summarize", location, {"task": task or ""}, ids)
+            ((now, passed, size, rows),) = yield from client.execute(location.partition, [call])
+            ids, total = ids[passed:], total + size
+            for local, header, admitted_at, key, state in rows:
+                pact = _WITH_LARGE_RESULT if state is None else Pact.read(state)
+                found[PactId(local.decode(errors="replace"), location)] = Stored(
+                    read_header(header),
+                    admitted_at,
+                    pact,
+                    [],
+                    now,
+                    key=key.decode(errors="replace"),
+                )
+    return found, total
