@@ -1,5 +1,6 @@
 """What a worker was asked to do. The supervisor passes it on to each runner."""
 
+import sys
 from dataclasses import dataclass, field
 
 
@@ -26,6 +27,8 @@ class Config:
     log_level: str = "info"
     isolated: bool = False
     """The runner takes only jobs that are suspected of crashing runners, one at a time."""
+    path: list[str] = field(default_factory=lambda: [p for p in sys.path if isinstance(p, str)])
+    """Runners find modules where the program that started the worker does."""
 
     @property
     def lease_millis(self) -> int:

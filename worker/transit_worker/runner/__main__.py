@@ -30,6 +30,7 @@ _TIME_FOR_THREADS = 2.0
 
 
 def _load(config: Config) -> App:
+    sys.path[:] = config.path
     app = load_app(config.app, config.settings)
     if not (app.resolvers or any(task.function for task in app.definitions.values())):
         raise Invalid(
