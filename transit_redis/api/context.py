@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from transit_redis.api.brood import Brood
+from transit_redis.api.info import JobInfo, describe
 from transit_redis.api.job import Job
 from transit_redis.core import codec, records, units
 from transit_redis.core.errors import Invalid, TooLarge, TransitError
@@ -87,6 +88,37 @@ class CurrentJob:
     def inputs(self) -> list[Any]:
         """The results of the jobs in `after`, in that order. A failed one gives its `JobFailed`."""
         return getattr(self._run, "inputs", [])
+
+    def info(self) -> JobInfo:
+        """The job as this attempt found it. Redis is asked only if there were earlier ones."""
+        return flow.run(self._info())
+
+    async def ainfo(self) -> JobInfo:
+        return await flow.arun(self._info())
+
+    def _info(self) -> flow.Flow[JobInfo]:
+        run, job = self._run, PactId.parse(self.id)
+        pact, history = run.batch.pact, []
+        if (pact.run, pact.attempts) != (1, 1):
+            stored = yield from jobs.inspect(run.plan.app.client, job, None, detail=True)
+            this = (pact.run, pact.attempts)
+            history = [each for each in stored.history if (each.run, each.attempts) < this]
+        admitted_at, _, rest = run.admitted_at.partition(b"\t")
+        key = rest.partition(b"\t")[0].decode(errors="replace")
+        found = jobs.Stored(
+            run.plan.header, int(admitted_at), pact, history, pact.claimed_at, key=key
+        )
+        return describe(run.plan.app, job, found)
+
+    def is_ended_by(self, error: BaseException) -> bool:
+        """Whether the job would have no further attempt, if the handler raised this now."""
+        run = self._run
+        if run.batch.pact.once:
+            return True
+        is_last = run.batch.pact.failures >= run.plan.retries
+        if run.interruption:
+            return is_last and run.interruption is TimedOut
+        return isinstance(error, Abort) or (is_last and not isinstance(error, Retry))
 
     def progress(self, value: Any = None, /, **fields: Any) -> None:
         """Stores a value, or else a dict of the fields, for `job.info` and `job.watch`."""

@@ -55,7 +55,7 @@ def fail(run: "Run", error: BaseException) -> BaseException:
     if run.interruption is TimedOut:
         verdict = after_failure(run, "timeout")
         message = f"It ran past its timeout of {run.plan.timeout:g} s."
-        failure = failure._replace(type="TimedOut", message=message)
+        failure = Failure("TimedOut", message, failure.traceback)
     elif run.interruption:
         verdict = exchange.INTERRUPTED
         failure = Failure("Interrupted", "Its worker stopped it.", failure.traceback)
@@ -101,6 +101,7 @@ def _describe(error: BaseException) -> Failure:
         type(error).__name__,
         _clip(str(summary), _MESSAGE_CHARACTERS),
         _clip("".join(summary.format()), _TRACEBACK_CHARACTERS),
+        f"{type(error).__module__}.{type(error).__qualname__}",
     )
 
 

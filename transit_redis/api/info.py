@@ -44,6 +44,8 @@ class Attempt:
     """running, succeeded, error, retry, timeout, interrupted, crashed, lapsed or cancelled."""
     error: str | None
     traceback: str | None
+    error_class: str | None = None
+    """The dotted name of the class of what the handler raised, unless it was interrupted."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ def attempt_of(pact: Pact) -> Attempt:
         outcome=pact.cause or pact.status or "running",
         error=_error(pact, failure),
         traceback=failure.traceback or None if failure else None,
+        error_class=failure.class_path or None if failure else None,
     )
 
 

@@ -80,6 +80,12 @@ class Task(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
 
+    @property
+    def may_get_earlier_job(self) -> bool:
+        """Whether an enqueue can return a job that already exists, in place of a new one."""
+        merged = {**self.definition.options, **self._chosen}
+        return any(map(merged.get, ("idempotency_key", "unique", "debounce")))
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.definition.function is None:
             raise Invalid(f"{self.name} is only declared here. Enqueue it, or import its code.")

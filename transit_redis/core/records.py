@@ -119,6 +119,8 @@ class Failure(NamedTuple):
     type: str
     message: str
     traceback: str
+    class_path: str = ""
+    """The module and qualified name of the exception's class, if a handler raised one."""
 
 
 TIMING = struct.Struct("<ff")
