@@ -1,10 +1,10 @@
 -- flags: allow-oom
 -- Reads one job, first ending it if its deadline has passed.
 --   args.watcher  a client to tell when the job finishes, or empty
---   args.detail   1 to include the history
+--   args.detail   1 to include the history, or 2 the payload
 --   args.since    "<epoch> <admission>" from the job's receipt, or empty
 -- Returns {now, whether it has been lost}, and then its header, when it was admitted, its
--- state, its history, its progress and its key, if it is there.
+-- state, its history, its progress, its key and perhaps its payload, if it is there.
 local history = require('history')
 local overrule = require('overrule')
 local pacts = require('pacts')
@@ -45,6 +45,11 @@ if not record then
   return { partition.now, is_lost and 1 or 0 }
 end
 
+local function payload()
+  local inline = string.sub(record, #(string.match(record, pacts.PREAMBLE) or record) + 1)
+  return inline ~= '' and inline or redis.call('HGET', keys.blobs, id) or ''
+end
+
 local unfinished = pact.state.kind ~= 'settled'
 if unfinished and args.watcher ~= '' then
   watchers.add(id, args.watcher)
@@ -54,4 +59,5 @@ return {
   string.match(record, '^[^\n]*'), pacts.admitted_at(record), text or '',
   args.detail == '1' and redis.call('HGET', keys.history, id) or '',
   redis.call('HGET', keys.progress, id) or '', pacts.spec(record).key or '',
+  args.detail == '2' and payload() or nil,
 }

@@ -51,6 +51,13 @@ class Job(Generic[R_co]):
     async def ainfo(self) -> JobInfo:
         return describe(self._app, self._pact, await arun(self._inspect(detail=True)))
 
+    def arguments(self) -> tuple[list[Any], dict[str, Any]] | None:
+        """Its positional and keyword arguments. None once it has succeeded, which drops them."""
+        return run(self._arguments())
+
+    async def aarguments(self) -> tuple[list[Any], dict[str, Any]] | None:
+        return await arun(self._arguments())
+
     def result(self, timeout: Duration | None = None) -> R_co:
         """Waits for the result. Raises `JobFailed`, or `TimeoutError`, which cancels nothing."""
         return run(self._result(timeout))
@@ -99,6 +106,12 @@ class Job(Generic[R_co]):
 
     def _inspect(self, *, detail: bool) -> Flow[jobs.Stored]:
         return jobs.inspect(self._app.client, self._pact, self._receipt, detail=detail)
+
+    def _arguments(self) -> Flow[tuple[list[Any], dict[str, Any]] | None]:
+        stored = yield from jobs.inspect(self._app.client, self._pact, self._receipt, payload=True)
+        if status_of(stored) is Status.SUCCEEDED:
+            return None
+        return self._app.signature_of(stored.header.task).decode(stored.payload)
 
     def _act(self, script: str) -> Flow[str]:
         return jobs.act(self._app.client, script, self._pact, self._receipt)

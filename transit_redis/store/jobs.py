@@ -29,6 +29,7 @@ class Stored(NamedTuple):
     progress: bytes = b""
     """That of its latest attempt, if it has any."""
     key: str = ""
+    payload: bytes = b""
 
 
 def _forgotten(job: PactId, receipt: Receipt | None) -> NotFound:
@@ -54,12 +55,18 @@ def inspect(
     receipt: Receipt | None,
     *,
     detail: bool = False,
+    payload: bool = False,
     watcher: str = "",
     patience: float | None = None,
 ) -> Flow[Stored]:
     yield from client.locate(job.location)
     since = receipt.moment if receipt else ""
-    args = {"id": job.local, "detail": int(detail), "watcher": watcher, "since": since}
+    args = {
+        "id": job.local,
+        "detail": 2 if payload else int(detail),
+        "watcher": watcher,
+        "since": since,
+    }
     for is_last in (False, True):
         now, is_lost, *found = yield from client.call(
             "inspect", job.location, args, patience=patience, confirms=_is_settled
@@ -70,7 +77,7 @@ def inspect(
         raise _lost(job)
     if not found:
         raise _forgotten(job, receipt)
-    header, admitted_at, state, history, progress, key = found
+    header, admitted_at, state, history, progress, key, *asked_for = found
     pact, (attempt, _, progress) = Pact.read(state), progress.partition(b"\n")
     is_current = attempt.startswith(b"%d %d " % (pact.run, pact.attempts))
     return Stored(
@@ -81,6 +88,7 @@ def inspect(
         now,
         progress if is_current else b"",
         key.decode(errors="replace"),
+        *asked_for,
     )
 
 
