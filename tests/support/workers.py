@@ -18,11 +18,11 @@ TRANSIT = [sys.executable, "-m", "transit_worker"]
 class Worker:
     """A supervisor and its runners, in a process group of their own."""
 
-    def __init__(self, arguments, log_file, environment):
+    def __init__(self, arguments, log_file, environment, command=(*TRANSIT, "worker")):
         self._log_file = log_file
         with log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [*TRANSIT, "worker", *map(str, arguments)],
+                [*command, *map(str, arguments)],
                 cwd=ROOT,
                 env={**os.environ, **environment},
                 stdout=log,

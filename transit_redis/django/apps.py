@@ -1,0 +1,9 @@
+"""The application that gives a project `manage.py transit_worker`."""
+
+from django.apps import AppConfig
+
+
+class TransitConfig(AppConfig):
+    name = "transit_redis.django"
+    label = "transit_redis"
+    verbose_name = "Transit"

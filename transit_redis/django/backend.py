@@ -1,0 +1,147 @@
+"""The backend that the TASKS setting names."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, ParamSpec, TypeVar
+
+from django.core.checks import CheckMessage
+from django.utils import timezone
+
+from transit_redis import App, Job, JobInfo, NotFound, Status
+from transit_redis.core.options import Options
+from transit_redis.django import checks, finding, results, running
+from transit_redis.django.configuration import Configuration
+from transit_redis.django.framework import (
+    AnyResult,
+    AnyTask,
+    BaseTaskBackend,
+    InvalidTask,
+    Task,
+    TaskResult,
+    TaskResultDoesNotExist,
+    TaskResultStatus,
+    signals,
+)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Django makes a backend for each thread and request. They share one App, and its connections.
+_configurations: dict[str, Configuration] = {}
+
+
+class Backend(BaseTaskBackend):
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    def __init__(self, alias: str, params: dict[str, Any]) -> None:
+        super().__init__(alias, params)
+        self._entry = params
+        checks.warn_if_not_installed()
+
+    @property
+    def configuration(self) -> Configuration:
+        """Read at first use: the project's own App may be in a module that declares tasks."""
+        found = _configurations.get(self.alias)
+        if found is None or found.entry is not self._entry:
+            found = _configurations[self.alias] = Configuration(self.alias, self._entry)
+            found.app.resolver(self.define)
+        return found
+
+    @property
+    def app(self) -> App:
+        """For all that Django has no word for, as in `app.job(result.id).cancel()`."""
+        return self.configuration.app
+
+    def check(self, **kwargs: Any) -> list[CheckMessage]:
+        return list(checks.messages(self))
+
+    def validate_task(self, task: AnyTask) -> None:
+        super().validate_task(task)
+        finding.remember(task)
+
+    def define(self, name: str) -> None:
+        """Lets the app run the jobs of this name, if it is that of a task of this backend."""
+        path = finding.path_in(self.alias, name)
+        if path and (task := finding.find(path)):
+            options = self.configuration.options_for(path)
+            handler = running.handler_for(self, task)
+            self.app.task(handler, name=name, queue=task.queue_name, **options)
+
+    def enqueue(self, task: "Task[P, R]", args: Any, kwargs: Any) -> "TaskResult[P, R]":
+        call = self._call(task, args, kwargs)
+        result = self._new_result(task, call, self.app.enqueue(*call, **_options(task)))
+        signals.task_enqueued.send(type(self), task_result=result)
+        return result
+
+    async def aenqueue(self, task: "Task[P, R]", args: Any, kwargs: Any) -> "TaskResult[P, R]":
+        call = self._call(task, args, kwargs)
+        result = self._new_result(task, call, await self.app.aenqueue(*call, **_options(task)))
+        await signals.task_enqueued.asend(type(self), task_result=result)
+        return result
+
+    def _call(self, task: AnyTask, args: Any, kwargs: Any) -> tuple[str, Any, Any]:
+        self.validate_task(task)
+        name = finding.job_name(self.alias, finding.checked_path(task))
+        return name, results.as_json(args), results.as_json(kwargs)
+
+    def _new_result(self, task: "Task[P, R]", call: Any, job: Job[Any]) -> "TaskResult[P, R]":
+        _, args, kwargs = call
+        return TaskResult(
+            task=task,
+            id=job.id,
+            status=TaskResultStatus.READY,
+            enqueued_at=timezone.now(),
+            started_at=None,
+            last_attempted_at=None,
+            finished_at=None,
+            args=args,
+            kwargs=kwargs,
+            backend=self.alias,
+            errors=[],
+            worker_ids=[],
+        )
+
+    def get_result(self, result_id: str) -> AnyResult:
+        with self._reading(result_id) as job:
+            # In this order, a job that succeeds meanwhile has its arguments in one or the other.
+            call, info = job.arguments(), job.info()
+            task = self._task_of(info)
+            stored = job.result() if info.status is Status.SUCCEEDED else None
+        return self._result(task, info, call, stored)
+
+    async def aget_result(self, result_id: str) -> AnyResult:
+        with self._reading(result_id) as job:
+            call, info = await job.aarguments(), await job.ainfo()
+            task = self._task_of(info)
+            stored = await job.aresult() if info.status is Status.SUCCEEDED else None
+        return self._result(task, info, call, stored)
+
+    @contextlib.contextmanager
+    def _reading(self, result_id: object) -> Iterator[Job[Any]]:
+        try:
+            yield self.app.job(str(result_id))
+        except NotFound as error:
+            raise TaskResultDoesNotExist(result_id) from error
+
+    def _task_of(self, info: JobInfo) -> AnyTask:
+        path = finding.path_in(self.alias, info.task)
+        if path is None:
+            raise NotFound(f"Job {info.id} is of {info.task}, not of the backend {self.alias!r}.")
+        if task := finding.find(path):
+            return task
+        raise InvalidTask(f"The result {info.id} is of {path}, which is not a task in this code.")
+
+    def _result(self, task: AnyTask, info: JobInfo, call: Any, stored: Any) -> AnyResult:
+        args, kwargs = (stored["args"], stored["kwargs"]) if stored else call
+        result = results.of_job(task, self.alias, info, args, kwargs)
+        results.update(result, _return_value=stored["return_value"] if stored else None)
+        return result
+
+
+def _options(task: AnyTask) -> Options:
+    # Without USE_TZ it is naive, and in the zone that Django has given the OS process.
+    start = task.run_after and task.run_after.astimezone()
+    return {"queue": task.queue_name, "priority": int(task.priority), "at": start}

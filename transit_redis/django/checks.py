@@ -1,0 +1,55 @@
+"""What `manage.py check` says of a backend. No check contacts Redis."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+
+from transit_redis.django import finding
+from transit_redis.django.framework import is_installed
+
+if TYPE_CHECKING:
+    from transit_redis.django.backend import Backend
+
+# Django promises ids of under 64 characters. Ours are up to 30, and then the queue's name.
+_LONGEST_QUEUE = 33
+
+_NO_COMMAND = checks.Warning(
+    "There is no `manage.py transit_worker` to run this project's tasks.",
+    hint='Add "transit_redis.django" to INSTALLED_APPS.',
+    id="transit.W001",
+)
+
+
+@functools.cache
+def warn_if_not_installed() -> None:
+    """Django may not get as far as its checks, if it lacks the command or loads tasks late."""
+    if not is_installed("transit_redis.django") and not _NO_COMMAND.is_silenced():
+        logging.getLogger("transit").warning("%s %s", _NO_COMMAND.msg, _NO_COMMAND.hint)
+
+
+def messages(backend: "Backend") -> Iterator[checks.CheckMessage]:
+    if not is_installed("transit_redis.django"):
+        yield _NO_COMMAND
+    try:
+        configuration = backend.configuration
+    except ImproperlyConfigured as error:
+        yield checks.Error(str(error), id="transit.E001")
+        return
+    for path in configuration.overrides:
+        if finding.find(path) is None:
+            yield checks.Error(
+                f"TASKS[{backend.alias!r}] has options for {path!r}, which is not a task.",
+                hint="Name the function by its module, as in 'shop.tasks.send_receipt'.",
+                id="transit.E002",
+            )
+    for queue in sorted(backend.queues):
+        if len(queue) > _LONGEST_QUEUE:
+            yield checks.Warning(
+                f"The ids of results on the queue {queue!r} may have 64 characters or more.",
+                hint=f"If you store them, keep its name to {_LONGEST_QUEUE} characters.",
+                id="transit.W002",
+            )

@@ -1,0 +1,105 @@
+"""A job as Django sees it: a TaskResult."""
+
+import dataclasses
+import json
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+
+from transit_redis import Attempt, JobInfo, Status
+from transit_redis.django.framework import (
+    AnyResult,
+    AnyTask,
+    TaskError,
+    TaskResult,
+    TaskResultStatus,
+    normalize_json,
+)
+
+_STATUSES = {
+    Status.SCHEDULED: TaskResultStatus.READY,
+    Status.WAITING: TaskResultStatus.READY,
+    Status.QUEUED: TaskResultStatus.READY,
+    Status.RUNNING: TaskResultStatus.RUNNING,
+    Status.SUCCEEDED: TaskResultStatus.SUCCESSFUL,
+    Status.FAILED: TaskResultStatus.FAILED,
+    Status.CANCELLED: TaskResultStatus.FAILED,
+    Status.LOST: TaskResultStatus.FAILED,
+}
+_STOPPED_BY = {
+    "timeout": "transit_redis.TimedOut",
+    "interrupted": "transit_redis.Interrupted",
+    "crashed": "transit_redis.Interrupted",
+    "lapsed": "transit_redis.Interrupted",
+}
+_JOB_FAILED = "transit_redis.JobFailed"
+
+
+def as_json(value: Any) -> Any:
+    """Django accepts subclasses, such as its choices and safe strings, which msgpack would not."""
+    return json.loads(json.dumps(normalize_json(value)))
+
+
+def update(result: AnyResult, **fields: Any) -> None:
+    """A TaskResult is frozen, and backends are expected to do this."""
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def of_job(task: AnyTask, alias: str, info: JobInfo, args: Any, kwargs: Any) -> AnyResult:
+    """It describes the job's latest run: `job.retry()` starts afresh."""
+    attempts = [attempt for attempt in info.attempts if attempt.run == info.run]
+    # Only the latest attempts are stored, but Django counts them all by this list.
+    workers = {attempt.number: attempt.worker for attempt in attempts}
+    return TaskResult(
+        task=_as_enqueued(task, alias, info),
+        id=info.id,
+        status=_STATUSES[info.status],
+        enqueued_at=_time(info.enqueued_at),
+        started_at=_time(info.started_at),
+        last_attempted_at=_time(attempts[-1].started_at if attempts else None),
+        finished_at=_time(info.finished_at),
+        args=args,
+        kwargs=kwargs,
+        backend=alias,
+        errors=_errors(info, attempts),
+        worker_ids=[workers.get(n + 1, "") for n in range(max(workers, default=0))],
+    )
+
+
+def _time(instant: datetime | None) -> datetime | None:
+    """Comparable with `timezone.now()`."""
+    if instant is None or settings.USE_TZ:
+        return instant
+    return instant.astimezone().replace(tzinfo=None)
+
+
+def _as_enqueued(task: AnyTask, alias: str, info: JobInfo) -> AnyTask:
+    """`using` would refuse a queue that has left the QUEUES setting since."""
+    chosen = {
+        "backend": alias,
+        "queue_name": info.queue,
+        "priority": info.priority,
+        "run_after": _time(info.scheduled_at) if info.scheduled_at != info.enqueued_at else None,
+    }
+    variant = object.__new__(type(task))
+    for field in dataclasses.fields(task):
+        object.__setattr__(variant, field.name, chosen.get(field.name, getattr(task, field.name)))
+    return variant
+
+
+def _errors(info: JobInfo, attempts: list[Attempt]) -> list[TaskError]:
+    failed = [each for each in attempts if each.outcome == "error" or each.outcome in _STOPPED_BY]
+    errors = list(map(_error, failed))
+    if _STATUSES[info.status] == TaskResultStatus.FAILED and (
+        info.status is Status.CANCELLED or not errors
+    ):
+        errors.append(TaskError(exception_class_path=_JOB_FAILED, traceback=info.error or ""))
+    return errors
+
+
+def _error(attempt: Attempt) -> TaskError:
+    path = attempt.error_class or _STOPPED_BY.get(attempt.outcome, _JOB_FAILED)
+    explanation = "" if attempt.error_class else attempt.error or ""
+    return TaskError(exception_class_path=path, traceback=(attempt.traceback or "") + explanation)

@@ -1,0 +1,74 @@
+"""The app of `manage.py transit_worker`, as each runner loads it."""
+
+import importlib
+import logging
+import os
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+import django
+from django import db
+from django.apps import apps
+from django.conf import settings
+from django.utils.module_loading import module_has_submodule
+
+from transit_redis import App, Invalid
+from transit_redis.django import finding, framework
+from transit_redis.django.backend import Backend
+from transit_redis.django.connections import Cleaner
+
+log = logging.getLogger("transit")
+
+ALIAS_VARIABLE = "TRANSIT_DJANGO_BACKEND"
+
+
+def backend_for(alias: str) -> Backend:
+    if alias not in framework.task_backends:
+        known = ", ".join(map(repr, framework.task_backends))
+        raise Invalid(f"TASKS has no backend {alias!r}. Give --backend one of {known}.")
+    backend = framework.task_backends[alias]
+    if not isinstance(backend, Backend):
+        raise Invalid(
+            f"TASKS[{alias!r}] is a {type(backend).__name__}, which sends nothing to Transit. "
+            'Set its "BACKEND" to "transit_redis.django.Backend", or choose another with --backend.'
+        )
+    return backend
+
+
+def load() -> App:
+    django.setup()
+    backend = backend_for(os.environ.get(ALIAS_VARIABLE, "default"))
+    _import_tasks()
+    for path, task in list(finding.known.items()):
+        if task.backend == backend.alias:
+            backend.define(finding.job_name(backend.alias, path))
+    app = backend.app
+    app.middleware(Cleaner())
+    app.middlewares.insert(0, app.middlewares.pop())  # The app's own may use the database.
+    app.lifespan(_runner)
+    return app
+
+
+def _import_tasks() -> None:
+    """A Django task elsewhere is imported when its first job arrives."""
+    for config in apps.get_app_configs():
+        if module_has_submodule(config.module, "tasks"):
+            try:
+                importlib.import_module(f"{config.name}.tasks")
+            except Exception as error:
+                # A library's tasks are often for a queue that this project does not have.
+                if not Path(config.path).is_relative_to(sysconfig.get_path("purelib")):
+                    raise
+                log.warning("Skipping %s.tasks: %s.", config.name, error)
+    if urls := getattr(settings, "ROOT_URLCONF", None):
+        importlib.import_module(urls)
+
+
+def _runner() -> Iterator[None]:
+    db.connections.close_all()
+    # The framework logs two lines for every job, where the worker sums up.
+    tasks_log = logging.getLogger(framework.NAME)
+    if tasks_log.level == logging.NOTSET:
+        tasks_log.setLevel(logging.DEBUG if log.level == logging.DEBUG else logging.WARNING)
+    yield
