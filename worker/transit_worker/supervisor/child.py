@@ -10,7 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic
 
 from transit_worker import ledger
@@ -49,7 +49,7 @@ class Child:
         self._pages = ledger.attach(memory, config.pages)
 
     @classmethod
-    async def start(cls, config: Config) -> "Child":
+    async def start(cls, config: Config, shared: Sequence[int] = ()) -> "Child":
         ours, theirs = socket.socketpair()
         channel = await Channel.over(ours)
         memory = ledger.create(config.pages)
@@ -59,7 +59,7 @@ class Child:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "transit_worker.runner", *map(str, descriptors)],
                 stdin=subprocess.PIPE,
-                pass_fds=descriptors,
+                pass_fds=(*descriptors, *shared),
                 env={"PYTHONUNBUFFERED": "1", **os.environ},
             )
             assert process.stdin is not None

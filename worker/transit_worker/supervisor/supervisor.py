@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import signal
+from collections.abc import Sequence
 from typing import Any
 
 from transit_redis import TransitError
@@ -25,8 +26,10 @@ _LONGEST_RESTART_PAUSE = 10.0
 class Supervisor:
     """It never imports the app. The first runner that has done so says where the realm is."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, shared: Sequence[int] = ()) -> None:
+        """Each runner inherits the descriptors in `shared`."""
         self._config = config
+        self._shared = shared
         self._tasks = Tasks()
         self._children: set[Child] = set()
         self._posts = 0
@@ -110,7 +113,7 @@ class Supervisor:
             self._done.set()
 
     async def _run_child(self, config: Config) -> Child:
-        child = await Child.start(config)
+        child = await Child.start(config, self._shared)
         self._children.add(child)
         if self._stopping.is_set():
             child.kill("before it had started")

@@ -1,0 +1,59 @@
+"""A worker that is the child of another program, its host, and dies with it.
+
+Its arguments are the host's pid and any descriptors that runners are to inherit. Its config is a
+line of JSON on stdin.
+
+An init system may signal every process of a service, and the host then passes the signal on too.
+So here a second SIGTERM does not end the grace. SIGQUIT does.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+
+from transit_redis import TransitError
+from transit_worker import logs
+from transit_worker.config import Config
+from transit_worker.supervisor.supervisor import Supervisor
+
+_INTERVAL = 0.1
+
+
+class Hosted(Supervisor):
+    def stop(self) -> None:
+        if not self._stopping.is_set():
+            super().stop()
+
+    def hurry(self) -> None:
+        self.stop()
+        super().stop()
+
+
+async def _die_with(host: int) -> None:
+    while os.getppid() == host:
+        await asyncio.sleep(_INTERVAL)
+    os._exit(1)
+
+
+async def _run(config: Config, host: int, *shared: int) -> None:
+    supervisor = Hosted(config, shared)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGQUIT, supervisor.hurry)
+    watcher = asyncio.create_task(_die_with(host))
+    await supervisor.run()
+    watcher.cancel()
+
+
+def main() -> None:
+    config = Config(**json.loads(sys.stdin.readline()))
+    logs.set_up(config.log_level, "worker")
+    try:
+        asyncio.run(_run(config, *map(int, sys.argv[1:])))
+    except TransitError as error:
+        logs.log.critical("%s", error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
