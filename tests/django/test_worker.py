@@ -120,6 +120,8 @@ def test_each_job_has_a_new_connection(serve, tmp_path):
     held = tasks.hold_later.enqueue(str(tmp_path / "gate"))
     wait_for(Note.objects.filter(text="holding").exists)
     assert [value_of(tasks.count_uses_later) for _ in range(2)] == [1, 2]
+    finished(tasks.break_the_connection.enqueue())
+    assert [value_of(tasks.count_uses_later) for _ in range(2)] == [1, 2]
     (tmp_path / "gate").touch()
     finished(held)
     assert value_of(tasks.count_uses_later) == 1
@@ -148,3 +150,16 @@ def test_the_options_reach_the_worker(manage, configure, realm, server):
 def test_a_bad_option_is_named(manage):
     printed = manage("transit_worker", "--threads", "0", status=2)
     assert printed.startswith("CommandError: Invalid value for '--threads'")
+
+
+@pytest.mark.parametrize(("folder", "status"), [("site-packages", 0), ("apps", 1)])
+def test_tasks_that_will_not_import_stop_it_unless_they_are_a_librarys(
+    manage, tmp_path, folder, status
+):
+    (tmp_path / folder / "extra").mkdir(parents=True)
+    (tmp_path / folder / "extra" / "tasks.py").write_text("import another_queue")
+    flags = ["--burst", "-r", "1", "--pythonpath", folder]
+    installed = [*settings.INSTALLED_APPS, "extra"]
+
+    printed = manage("transit_worker", *flags, status=status, INSTALLED_APPS=installed)
+    assert "No module named 'another_queue'" in printed

@@ -3,7 +3,6 @@
 import importlib
 import logging
 import os
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,7 +57,7 @@ def _import_tasks() -> None:
                 importlib.import_module(f"{config.name}.tasks")
             except Exception as error:
                 # A library's tasks are often for a queue that this project does not have.
-                if not Path(config.path).is_relative_to(sysconfig.get_path("purelib")):
+                if not {"site-packages", "dist-packages"} & set(Path(config.path).parts):
                     raise
                 log.warning("Skipping %s.tasks: %s.", config.name, error)
     if urls := getattr(settings, "ROOT_URLCONF", None):

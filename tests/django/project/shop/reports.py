@@ -1,9 +1,10 @@
 """Nothing imports this as a worker starts."""
 
-from tests.django.project.shop.models import Note
+from django.db import connection
+
 from tests.django.project.shop.tasks import task
 
-Note.objects.all().query.get_compiler("default").connection.ensure_connection()
+connection.ensure_connection()  # Django would refuse this on an event loop.
 
 
 @task

@@ -126,6 +126,13 @@ async def count_uses_later():
     return await sync_to_async(_count_uses)()
 
 
+@task
+async def break_the_connection():
+    """SQLite's cannot break, so it is made to say once that it has."""
+    answers = iter([False])
+    await sync_to_async(setattr)(connection, "is_usable", lambda: next(answers, True))
+
+
 @app.task
 def count_uses_natively():
     return _count_uses()
