@@ -3,6 +3,7 @@
 import click
 
 from transit_worker.cli import (
+    celery,
     dev,
     doctor,
     enqueue,
@@ -31,3 +32,4 @@ main.add_command(health.health)
 main.add_command(queues.queues)
 main.add_command(processes.processes)
 main.add_command(realm.realm)
+main.add_command(celery.celery)

@@ -1,0 +1,5 @@
+"""Runs an existing Celery application on Transit. docs/celery.md is its manual."""
+
+from transit_redis.celery.transport import Transport
+
+__all__ = ["Transport"]

@@ -1,0 +1,115 @@
+"""From Celery's broker settings to a Transit realm on the same server."""
+
+import functools
+import hashlib
+import os
+import re
+import ssl
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import redis
+from kombu import Connection
+from kombu.transport.redis import SentinelChannel
+from kombu.utils.url import url_to_parts
+
+from transit_redis import App, Invalid
+
+TRANSPORT = "transit_redis.celery:Transport"
+
+_CERT_REQS = {ssl.CERT_NONE: "none", ssl.CERT_OPTIONAL: "optional", ssl.CERT_REQUIRED: "required"}
+_SOCKET_TIMEOUT = 5
+
+
+class Broker:
+    """One server: `transit` has the jobs, and `redis` the adapter's own keys and Celery's lists."""
+
+    def __init__(self, connection: Connection, channel: Any = None) -> None:
+        options = connection.transport_options
+        self.transit = _app(url_of(connection), _realm(options), options.get("token"))
+        self._connection = connection
+        self._channel = channel
+
+    @classmethod
+    def of(cls, celery: Any) -> "Broker":
+        """It connects when it is first used."""
+        timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _SOCKET_TIMEOUT)
+        return cls(celery.connection_for_write(transport_options=timeouts))
+
+    @property
+    def channel(self) -> Any:
+        self._channel = self._channel or self._connection.channel()
+        return self._channel
+
+    @functools.cached_property
+    def redis(self) -> Any:
+        """It does not add Celery's `global_keyprefix`."""
+        return redis.Redis(connection_pool=self.channel.pool)
+
+    def key(self, name: str) -> str:
+        return f"transit:{self.transit.settings.realm}:celery:{name}"
+
+
+@functools.cache
+def _app(url: str, realm: str, token: str | None) -> App:
+    return App(url, realm, token)
+
+
+def _realm(options: dict[str, Any]) -> str:
+    """Apps that a key prefix keeps apart in Celery must stay apart."""
+    if realm := options.get("realm"):
+        return str(realm)
+    realm = os.environ.get("TRANSIT_REALM") or "default"
+    if prefix := options.get("global_keyprefix"):
+        digest = hashlib.blake2b(prefix.encode(), digest_size=4).hexdigest()
+        return f"{realm}-{re.sub('[^A-Za-z0-9]', '', prefix)[:16]}-{digest}"
+    return realm
+
+
+def url_of(connection: Connection, *, for_kombu: bool = False) -> str:
+    """The server as a URL for Transit, or as one that other users of kombu understand."""
+    is_sentinel = issubclass(connection.transport.Channel, SentinelChannel)
+    if connection.credential_provider or callable(connection.password):
+        raise Invalid("Transit cannot use a credential provider. Put a password in broker_url.")
+    if "://" in (connection.hostname or ""):
+        return _socket_url(connection.hostname)
+    tls = connection.ssl if isinstance(connection.ssl, dict) else {}
+    scheme = "rediss" if tls else "redis"
+    query = {
+        name: _CERT_REQS.get(value, value) if name == "ssl_cert_reqs" else value
+        for name, value in tls.items()
+        if value is not None
+    }
+    default_port = connection.transport.default_port
+    hosts = [(connection.hostname or "localhost", connection.port or default_port)]
+    path = (connection.virtual_host or "").strip("/") or "0"
+    if is_sentinel and for_kombu:
+        scheme = "sentinel"
+    elif is_sentinel:
+        options = connection.transport_options
+        if not options.get("master_name"):
+            raise Invalid("A sentinel:// URL needs master_name in broker_transport_options.")
+        scheme, path = f"{scheme}+sentinel", f"{quote(options['master_name'], safe='')}/{path}"
+        listed = map(url_to_parts, connection.alt)
+        hosts = [(each.hostname, each.port or default_port) for each in listed] or hosts
+        for name in ("username", "password"):
+            if value := (options.get("sentinel_kwargs") or {}).get(name):
+                query[f"sentinel_{name}"] = value
+    netloc = ",".join(
+        f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in hosts
+    )
+    credentials = _credentials(connection.userid, connection.password)
+    ending = f"?{urlencode(query)}" if query and not for_kombu else ""
+    return f"{scheme}://{credentials}{netloc}/{path}{ending}"
+
+
+def _socket_url(url: str) -> str:
+    parts = url_to_parts(url)
+    database = str(parts.query.get("virtual_host", "0")).strip("/") or "0"
+    return f"unix://{_credentials(parts.username, parts.password)}/{parts.path}?db={database}"
+
+
+def _credentials(user: str | None, password: str | None) -> str:
+    if not (user or password):
+        return ""
+    return f"{quote(user or '', safe='')}:{quote(password or '', safe='')}@"

@@ -1,0 +1,143 @@
+"""`transit celery`: Celery's own command line, with another worker and three more commands."""
+
+import contextlib
+import functools
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import click
+import redis
+from celery.bin.base import COMMA_SEPARATED_LIST
+from celery.bin.celery import celery
+from celery.bin.worker import worker
+from kombu.exceptions import OperationalError
+
+from transit_redis.celery import checks, moving
+from transit_redis.celery.broker import TRANSPORT
+from transit_redis.celery.node import Launch, Node
+
+_queues_option = click.option(
+    "-Q", "--queues", type=COMMA_SEPARATED_LIST, help="Only these, with commas between."
+)
+
+
+def main(arguments: list[str], settings: dict[str, str]) -> Any:
+    """`settings` override the app's broker URL, realm and token."""
+    launch = Launch(arguments, settings, os.getcwd())
+
+    def start(run: Callable[..., None], app: Any, options: dict[str, Any]) -> None:
+        if options["detach"]:
+            raise click.UsageError("Transit's worker does not detach. Have an init system run it.")
+        was_set = _use_transport(app)
+        app.Worker = type("Worker", (Node, app.Worker), {"launch": launch})
+        run(**options, transport_was_set=was_set)
+
+    return _run(arguments, settings, start)
+
+
+def set_up_again(arguments: list[str], settings: dict[str, str], mixin: type) -> None:
+    """In a runner, which has the main process's user already."""
+
+    def start(run: Callable[..., None], app: Any, options: dict[str, Any]) -> None:
+        _use_transport(app)
+        app.Worker = type("Worker", (mixin, app.Worker), {})
+        run(**{**options, "uid": None, "gid": None})
+
+    _run(arguments, settings, start, standalone_mode=False)
+
+
+def _run(
+    arguments: list[str], settings: Mapping[str, str], start: Callable[..., None], **mode: bool
+) -> Any:
+    load_app, run_worker = celery.callback, worker.callback
+
+    @functools.wraps(load_app)
+    def load_app_with_settings(**options: Any) -> None:
+        load_app(**{**options, "broker": settings.get("url") or options["broker"]})
+        if ours := {name: settings[name] for name in ("realm", "token") if name in settings}:
+            _app().conf.broker_transport_options.update(ours)
+
+    celery.callback = load_app_with_settings
+    worker.callback = lambda **options: start(run_worker, _app(), options)
+    for command in (check, import_, export):
+        celery.add_command(command)
+    return celery.main(arguments, "transit celery", auto_envvar_prefix="CELERY", **mode)
+
+
+def _app() -> Any:
+    return click.get_current_context().obj.app
+
+
+def _use_transport(app: Any) -> bool:
+    """Returns whether the app had chosen it."""
+    was_set = bool(app.conf.broker_transport == TRANSPORT)
+    app.conf.broker_transport = TRANSPORT
+    return was_set
+
+
+def _loaded(pool: str | None = None) -> tuple[Any, checks.Given]:
+    app = _app()
+    given = checks.Given(pool or app.conf.worker_pool, False, _use_transport(app))
+    app.loader.import_default_modules()
+    app.finalize()
+    return app, given
+
+
+def _connectable() -> Any:
+    app, given = _loaded("prefork")
+    checks.refuse_obstacles(checks.of_broker(app, given))
+    return app
+
+
+@click.command()
+@click.option("-P", "--pool", help="The pool that your worker command names.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+def check(pool: str | None, as_json: bool, **_preload: Any) -> None:
+    """List what in the app will not carry over to Transit."""
+    findings = checks.of_app(*_loaded(pool))
+    if as_json:
+        click.echo(json.dumps([finding._asdict() for finding in findings], indent=2))
+    else:
+        for finding in findings:
+            click.echo(f"{'error' if finding.is_obstacle else 'warning'}: {finding}")
+        if not findings:
+            click.echo("Nothing was found that will not carry over.")
+    click.get_current_context().exit(any(finding.is_obstacle for finding in findings))
+
+
+@click.command("import")
+@_queues_option
+def import_(queues: list[str] | None, **_preload: Any) -> None:
+    """Move waiting and unacknowledged tasks from Celery's queues to Transit."""
+    with _reaching_redis():
+        importer = moving.Importer(_connectable(), queues or ())
+        importer.run()
+    _report(importer.moved)
+    for (queue, reason), count in sorted(importer.left.items()):
+        click.echo(f"Left {count:,} in {queue!r}: {reason}", err=True)
+    click.get_current_context().exit(bool(importer.left))
+
+
+@click.command()
+@_queues_option
+def export(queues: list[str] | None, **_preload: Any) -> None:
+    """Move the tasks that have not started from Transit back to Celery's queues."""
+    with _reaching_redis():
+        _report(moving.export(_connectable(), queues or ()))
+
+
+@contextlib.contextmanager
+def _reaching_redis() -> Iterator[None]:
+    try:
+        yield
+    except (redis.RedisError, OperationalError) as error:
+        raise click.ClickException(f"{error} Nothing is lost: run this again.") from None
+
+
+def _report(moved: Mapping[str, int]) -> None:
+    for queue, count in sorted(moved.items()):
+        click.echo(f"Moved {count:,} in {queue!r}.")
+    if not moved:
+        click.echo("Nothing was moved.")

@@ -1,0 +1,116 @@
+"""A Celery message as a Transit job. The job has the task's name, and carries the whole message."""
+
+import base64
+import contextlib
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from celery.exceptions import InvalidTaskError
+from celery.utils.time import maybe_iso8601, maybe_make_aware
+from kombu import Message
+from kombu.utils import json
+
+from transit_redis import App, Invalid, JobSummary, NotFound, Task
+
+Raw = dict[str, Any]
+"""A message as kombu's Redis transport stores it."""
+
+UNSTARTED = ("queued", "waiting", "scheduled")
+
+
+class Envelope(NamedTuple):
+    """A job's arguments."""
+
+    celery_message: str
+    sent_at: float
+    paced: bool = False
+    """Whether it has waited its turn under the task's rate limit."""
+
+    @classmethod
+    def seal(cls, raw: Raw) -> "Envelope":
+        return cls(json.dumps(raw), time.time())
+
+    @classmethod
+    def of_job(cls, transit: App, job_id: str) -> "Envelope | None":
+        """None if the job is gone, or is not Celery's."""
+        with contextlib.suppress(NotFound, Invalid):
+            args, kwargs = transit.job(job_id).arguments() or ([], {})
+            if not args and kwargs.keys() == set(cls._fields):
+                return cls(**kwargs)
+        return None
+
+    def open(self, accept: Any = None) -> Message:
+        return as_message(json.loads(self.celery_message), accept)
+
+
+def as_message(raw: Raw, accept: Any) -> Message:
+    """It is tied to no channel, since Transit does the acknowledging."""
+    properties, body = raw["properties"], raw.get("body")
+    if body and properties.get("body_encoding") == "base64":
+        body = base64.b64decode(body)
+    return Message(
+        body,
+        properties.get("delivery_tag"),
+        raw.get("content-type"),
+        raw.get("content-encoding"),
+        properties.get("delivery_info"),
+        properties,
+        raw.get("headers"),
+        "utf-8",
+        accept,
+    )
+
+
+def is_task(fields: Any) -> bool:
+    return isinstance(fields, dict) and isinstance(fields.get("task"), str) and "id" in fields
+
+
+def fields_of(message: Message) -> dict[str, Any]:
+    """The task's name, id, eta and so on, which protocol 1 keeps in the body."""
+    fields: dict[str, Any] = message.headers if is_task(message.headers) else message.payload
+    if not is_task(fields):
+        raise InvalidTaskError("The message is not a Celery task.")
+    return fields
+
+
+def eta_of(fields: dict[str, Any]) -> datetime | None:
+    """One that cannot be read is left for the worker to refuse."""
+    if eta := fields.get("eta"):
+        with contextlib.suppress(AttributeError, ValueError, TypeError, OverflowError):
+            aware: datetime = maybe_make_aware(maybe_iso8601(eta))
+            return aware
+    return None
+
+
+def hard_limit_of(fields: dict[str, Any]) -> float | None:
+    match fields.get("timelimit"):
+        case [int() | float() as seconds, _] if seconds > 0:
+            return seconds
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def task_for(
+    transit: App, name: str, queue: str, priority: int, timeout: float | None
+) -> Task[..., Any]:
+    """Celery has the result, so a finished job is forgotten. The worker decides all the rest."""
+    task = transit.named(name).using(queue=queue, priority=priority, keep=0)
+    return task.using(timeout=timeout) if timeout else task
+
+
+def jobs_in(transit: App, queue: str, statuses: Sequence[str]) -> Iterator[JobSummary]:
+    """Celery's jobs alone: a queue may have others."""
+    is_celery: dict[str, bool] = {}
+    cursor = None
+    while True:
+        page = transit.jobs(statuses, queue=queue, limit=500, cursor=cursor)
+        for job in page.jobs:
+            if not is_celery.get(job.task):
+                is_celery[job.task] = Envelope.of_job(transit, job.id) is not None
+            if is_celery[job.task]:
+                yield job
+        if (cursor := page.cursor) is None:
+            return

@@ -1,0 +1,180 @@
+"""The handler of every Celery task's jobs. It does what Celery's consumer and pool would."""
+
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from billiard.einfo import ExceptionInfo
+from celery import signals
+from celery.app import trace
+from celery.exceptions import TaskRevokedError
+from celery.utils.imports import symbol_by_name
+from celery.utils.time import rate
+from celery.worker import state
+from kombu.serialization import prepare_accept_content
+from kombu.utils import json
+
+from transit_redis import Abort, CurrentJob, current_job
+from transit_redis.celery import envelopes, replays, requests
+from transit_redis.celery.alarms import Alarm, Terminated
+from transit_redis.celery.board import Board, Row, Slot
+from transit_redis.celery.broker import Broker
+from transit_redis.celery.envelopes import Envelope
+from transit_redis.celery.revocations import Revocations
+
+log = logging.getLogger("celery.worker.strategy")
+
+
+class Execution:
+    """One run of a job, and the pool that its request is given."""
+
+    def __init__(self, job_id: str, alarm: Alarm | None, soft_limit: float | None) -> None:
+        self.wants_requeue = False
+        self._job_id = job_id
+        self._alarm = alarm
+        self._soft_limit = soft_limit
+
+    def on_reject(self, _logger: Any, _errors: Any, requeue: bool) -> None:
+        self.wants_requeue = requeue
+
+    def apply_async(
+        self,
+        target: Callable[..., Any],
+        args: tuple[Any, ...],
+        accept_callback: Callable[..., None],
+        timeout_callback: Callable[..., None],
+        callback: Callable[..., None],
+        error_callback: Callable[..., None],
+        soft_timeout: float | None,
+        **_: Any,
+    ) -> None:
+        accept_callback(os.getpid(), monotonic())
+        alarm, soft_limit = self._alarm, soft_timeout or self._soft_limit
+        try:
+            try:
+                if alarm:
+                    alarm.arm(self._job_id, soft_limit, lambda: timeout_callback(True, soft_limit))
+                outcome = target(*args)
+            finally:
+                if alarm:
+                    alarm.disarm()
+        except Exception:
+            error_callback(ExceptionInfo())
+        else:
+            callback(outcome)
+
+
+class Executor:
+    """A job succeeds once Celery has dealt with the message, whatever became of the task."""
+
+    def __init__(self, worker: Any, broker: Broker, board: Board, row: Row) -> None:
+        self._worker = worker
+        self._broker = broker
+        self._board = board
+        self._totals = row.totals
+        self._counter_of = {name: number for number, name in enumerate(board.brief.tasks)}
+        self._free_slots = list(row.slots)
+        self._thread = threading.local()
+        self._revocations = Revocations(broker)
+        self._accept = prepare_accept_content(worker.app.conf.accept_content)
+        self._alarm = Alarm(row.slots[0]) if len(row.slots) == 1 else None
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        app = self._worker.app
+        return app.events.Dispatcher(app.connection_for_write(), hostname=self._worker.hostname)
+
+    def _slot(self) -> Slot:
+        if not hasattr(self._thread, "slot"):
+            self._thread.slot = self._free_slots.pop()
+        slot: Slot = self._thread.slot
+        return slot
+
+    def handler_for(self, task: Any) -> Callable[[str, float, bool], None]:
+        request_class = symbol_by_name(task.Request)
+        per_second = 0 if self._worker.disable_rate_limits else rate(task.rate_limit)
+
+        def handle(celery_message: str, sent_at: float, paced: bool) -> None:
+            job, envelope = current_job(), Envelope(celery_message, sent_at, paced)
+            if per_second and not paced:
+                # Only a worker knows the limit, and a job gets its rate when it is enqueued.
+                self._send_on(job, envelope._replace(paced=True), rate=f"1/{1 / per_second:f}s")
+            elif self._run(job, envelope, task, request_class):
+                raw = json.loads(celery_message)
+                raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
+                self._send_on(job, Envelope(json.dumps(raw), sent_at))
+
+        return handle
+
+    def _send_on(self, job: CurrentJob, envelope: Envelope, **options: Any) -> None:
+        """The new job is admitted in the step that settles this one."""
+        limit = envelopes.hard_limit_of(envelopes.fields_of(envelope.open(self._accept)))
+        priority = job.info().priority
+        task = envelopes.task_for(self._broker.transit, job.task, job.queue, priority, limit)
+        job.enqueue(task.using(**options), **envelope._asdict())
+
+    def _run(self, job: CurrentJob, envelope: Envelope, task: Any, request_class: Any) -> bool:
+        """Returns whether the message is to be queued again."""
+        worker, job_id, message = self._worker, job.id, envelope.open(self._accept)
+        if job.attempt > 1:
+            message.delivery_info["redelivered"] = True
+        eventer = self._dispatcher if self._board.sends_events else None
+        execution = Execution(job_id, self._alarm, worker.soft_time_limit)
+        options = {"eventer": eventer, "on_reject": execution.on_reject}
+        try:
+            request = requests.build(request_class, message, task, worker.hostname, **options)
+        except Exception as error:
+            signals.task_rejected.send(sender=worker, message=message, exc=error)
+            raise Abort(f"Celery cannot read the message: {error!r}") from None
+        if task.acks_late:
+            replays.current.set(replays.Publisher(job, request.id, message))
+        if self._revocations.covers(request, envelope.sent_at):
+            log.info("Discarding revoked task: %s[%s]", request.name, request.id)
+            request._announce_revoked("revoked", False, None, False)
+            return False
+        if request.expires and request.revoked():
+            return False
+        self._announce(request)
+        slot = self._slot()
+        slot.begin(job_id)
+        if task.name in self._counter_of:
+            self._totals[self._counter_of[task.name]] += 1
+        try:
+            request.execute_using_pool(execution)
+        except (TaskRevokedError, Terminated):
+            return False  # It has been announced, here or by the main process.
+        finally:
+            slot.end()
+            state.task_ready(request)
+            if eventer:
+                eventer.flush()  # Whatever an outage has held back.
+        return execution.wants_requeue
+
+    def _announce(self, request: Any) -> None:
+        if log.isEnabledFor(logging.INFO):
+            context = {
+                "id": request.id,
+                "name": request.name,
+                "args": request.argsrepr,
+                "kwargs": request.kwargsrepr,
+                "eta": request.eta,
+            }
+            log.info(trace.LOG_RECEIVED, context, extra={"data": context})
+        if signals.task_received.receivers:
+            signals.task_received.send(sender=self._worker, request=request)
+        if request.eventer:
+            request.send_event(
+                "task-received",
+                name=request.name,
+                args=request.argsrepr,
+                kwargs=request.kwargsrepr,
+                root_id=request.root_id,
+                parent_id=request.parent_id,
+                retries=request.request_dict.get("retries", 0),
+                eta=request.eta and request.eta.isoformat(),
+                expires=request.expires and request.expires.isoformat(),
+            )

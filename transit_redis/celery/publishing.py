@@ -1,0 +1,39 @@
+"""Enqueues Celery's messages: new ones, and those that were waiting in Celery's own lists."""
+
+import contextlib
+import hashlib
+from typing import Any
+
+from transit_redis import Conflict, Task
+from transit_redis.celery import envelopes, revocations
+from transit_redis.celery.broker import Broker
+from transit_redis.celery.envelopes import Envelope, Raw
+
+
+def task_for(broker: Broker, queue: str, raw: Raw, fields: dict[str, Any]) -> Task[..., Any]:
+    # On Redis, Celery's most urgent priority is 0, and priorities within a step are equal.
+    channel = broker.channel
+    priority = -channel.priority(channel._get_message_priority(raw))
+    limit = envelopes.hard_limit_of(fields)
+    task = envelopes.task_for(broker.transit, fields["task"], queue, priority, limit)
+    if eta := envelopes.eta_of(fields):
+        revocations.note_eta(broker, fields["id"], eta)
+        return task.using(at=eta)
+    return task
+
+
+def enqueue(task: Task[..., Any], raw: Raw, identity: str | None = None) -> None:
+    """A second message with the same identity is dropped."""
+    if identity:
+        digest = hashlib.blake2b(identity.encode(errors="surrogatepass"), digest_size=16)
+        task = task.using(idempotency_key=digest.hexdigest())
+    with contextlib.suppress(Conflict):  # A repeat differs from the first, if only in `sent_at`.
+        task.enqueue(**Envelope.seal(raw)._asdict())
+
+
+def adopt(broker: Broker, queue: str, raw: Raw, fields: dict[str, Any]) -> None:
+    """Safe to repeat, so the caller removes the original only afterwards."""
+    tag = raw["properties"].get("delivery_tag")
+    # The tag alone would not do: some clients in other languages send the same one each time.
+    identity = f"{queue} {tag} {fields['id']} {fields.get('retries')} {raw['body']}"
+    enqueue(task_for(broker, queue, raw, fields), raw, identity)

@@ -1,0 +1,52 @@
+"""Keeps a task that runs again from publishing its successors twice.
+
+With `acks_late`, a worker can die after it has published the next step of a chain, and before the
+job is settled. Such a step has its id before the task starts, so the repeat can be recognised.
+"""
+
+from collections import Counter
+from contextvars import ContextVar
+from typing import Any
+
+from kombu import Message
+
+from transit_redis import CurrentJob
+
+
+class Publisher:
+    """A running task that may be run again."""
+
+    def __init__(self, job: CurrentJob, task_id: str, message: Message) -> None:
+        self._job = job
+        self._task_id = task_id
+        self._message = message
+        self._foreseen: set[str] | None = None
+        self._published: Counter[str] | None = None
+
+    def identity(self, queue: str, headers: dict[str, Any]) -> str | None:
+        """What the same publish would be known by in another attempt."""
+        if self._foreseen is None or self._published is None:
+            # Decoded afresh, because Celery 5.6 takes a chain apart as it goes.
+            self._foreseen = {self._task_id, *_task_ids(self._message._decode())}
+            self._published = Counter()
+        if headers["id"] not in self._foreseen:
+            return None
+        turn = [headers.get(name) for name in ("id", "retries", "replaced_task_nesting")]
+        step = f"{self._job.id} {queue} {turn}"
+        self._published[step] += 1
+        return f"{step} {self._published[step]}"
+
+
+current: ContextVar[Publisher | None] = ContextVar("celery_publisher", default=None)
+
+
+def _task_ids(payload: Any) -> set[str]:
+    found, seen, pending = set(), set(), [payload]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list | tuple) and id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, dict) and isinstance(value.get("task_id"), str):
+                found.add(value["task_id"])
+            pending += value.values() if isinstance(value, dict) else value
+    return found

@@ -1,0 +1,27 @@
+"""Celery's `Request` for a message. It has Celery's rules for states, errbacks and events."""
+
+from typing import Any
+
+from celery.exceptions import InvalidTaskError
+from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
+from kombu import Message
+
+
+def build(request_class: Any, message: Message, task: Any, hostname: str, **options: Any) -> Any:
+    if message.errors:
+        raise InvalidTaskError(f"Its body cannot be decompressed: {message.errors[0][1]}")
+    body, headers, utc = message.payload, message.headers, True
+    if isinstance(body, dict):
+        convert = hybrid_to_proto2 if "args" in body else proto1_to_proto2
+        body, headers, _, utc = convert(message, body)
+    return request_class(
+        message,
+        app=task.app,
+        task=task,
+        hostname=hostname,
+        body=body,
+        headers=headers,
+        decoded=True,
+        utc=utc,
+        **options,
+    )

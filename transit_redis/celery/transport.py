@@ -1,0 +1,176 @@
+"""kombu's Redis transport, except that tasks become Transit jobs.
+
+Control commands, events and replies travel as they always have, so Celery's tools keep working.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import redis
+from kombu import Connection, serialization
+from kombu.exceptions import KombuError, OperationalError
+from kombu.transport import redis as stock
+from kombu.utils.url import sanitize_url
+
+from transit_redis import Full, Invalid, NotFound, Task, Unavailable, Uncertain
+from transit_redis.celery import envelopes, publishing, replays, revocations
+from transit_redis.celery.broker import Broker, url_of
+from transit_redis.celery.envelopes import Envelope, Raw
+
+_ADDRESS = ("hostname", "port", "userid", "password", "virtual_host", "ssl", "credential_provider")
+
+
+@contextlib.contextmanager
+def _as_kombu_errors() -> Iterator[None]:
+    """kombu sends again after a connection error, which is safe only if nothing was admitted."""
+    try:
+        yield
+    except Unavailable as error:
+        raise redis.ConnectionError(str(error)) from error
+    except (Uncertain, Full) as error:
+        raise OperationalError(str(error)) from error
+
+
+class Channel(stock.Channel):
+    _batched: dict[Task[..., Any], list[bytes]] | None = None
+
+    @cached_property
+    def broker(self) -> Broker:
+        return Broker(self.connection.client, self)
+
+    def _put(self, queue: str, message: Raw, **options: Any) -> None:
+        headers = message.get("headers")
+        if headers is None or not envelopes.is_task(headers):
+            super()._put(queue, message, **options)
+            return
+        task = publishing.task_for(self.broker, queue, message, headers)
+        publisher = replays.current.get()
+        identity = publisher.identity(queue, headers) if publisher else None
+        if self._batched is not None and not identity:
+            self._batched[task].append(task.encode((), Envelope.seal(message)._asdict()))
+        else:
+            with _as_kombu_errors():
+                publishing.enqueue(task, message, identity)
+
+    def _put_fanout(self, exchange: str, message: Raw, routing_key: str, **options: Any) -> None:
+        if exchange.endswith(".pidbox"):
+            sent = envelopes.as_message(message, None)
+            # A worker that can read what this process cannot will record it on receipt.
+            with contextlib.suppress(KombuError):
+                body = serialization.loads(
+                    sent.body, sent.content_type, sent.content_encoding, force=True
+                )
+                if body["method"] in revocations.COMMANDS:
+                    revocations.record(self.broker, body["method"], body["arguments"])
+        super()._put_fanout(exchange, message, routing_key, **options)
+
+    def _may_have_jobs(self, queue: str) -> bool:
+        return queue not in self.auto_delete_queues
+
+    def _stats(self, queue: str) -> list[Any]:
+        with _as_kombu_errors():
+            queues = self.broker.transit.queues() if self._may_have_jobs(queue) else []
+        return [each for each in queues if each.name == queue]
+
+    def _has_queue(self, queue: str, **options: Any) -> bool:
+        return bool(super()._has_queue(queue, **options) or self._stats(queue))
+
+    def _size(self, queue: str) -> int:
+        listed: int = super()._size(queue)
+        return listed + sum(int(each.queued + each.waiting) for each in self._stats(queue))
+
+    def _purge(self, queue: str) -> int:
+        count: int = super()._purge(queue)
+        transit = self.broker.transit
+        if self._may_have_jobs(queue):
+            with _as_kombu_errors():
+                for job in envelopes.jobs_in(transit, queue, envelopes.UNSTARTED):
+                    with contextlib.suppress(NotFound):
+                        count += transit.job(job.id).cancel()
+        return count
+
+    def create_publish_batch(self, max_size: int) -> "Batch":
+        return Batch(self, max_size)
+
+
+class Batch:
+    """For `producer.batch()`. Tasks with the same name and options share a round trip."""
+
+    def __init__(self, channel: Channel, max_size: int) -> None:
+        self.channel = channel
+        self._max_size = max_size
+        self._held: list[tuple[Raw, dict[str, Any]]] = []
+
+    def publish(self, message: Raw, **options: Any) -> None:
+        self._held.append((message, options))
+        if len(self._held) >= self._max_size:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        batched = self.channel._batched = defaultdict(list)
+        try:
+            for message, options in held:
+                self.channel.basic_publish(message, **options)
+            for task, payloads in batched.items():
+                task.enqueue_encoded(payloads)
+        except Exception as error:
+            # Or kombu would send the last message again, and carry on without the others.
+            from kombu.exceptions import BatchPublishError
+
+            raise BatchPublishError(f"Part of the batch may have been sent. {error}") from error
+        finally:
+            self.channel._batched = None
+
+    def discard(self) -> None:
+        self._held = []
+
+    close = discard
+
+
+class SentinelChannel(Channel, stock.SentinelChannel):
+    pass
+
+
+class Transport(stock.Transport):
+    Channel: type[stock.Channel] = Channel
+    # Otherwise kombu drops the URL's scheme, which says whether to use TLS or Sentinel.
+    can_parse_url = True
+
+    def __init__(self, client: Connection, **options: Any) -> None:
+        scheme, separator, _ = (client.hostname or "").partition("://")
+        if separator and scheme != "socket":
+            _read_url(client, scheme)
+        if client.transport_cls is SentinelTransport:
+            self.Channel, self.default_port = SentinelChannel, SentinelTransport.default_port
+            client.cycle = (
+                None  # A channel asks every sentinel, and a switch would drop this class.
+            )
+        super().__init__(client, **options)
+
+    def as_uri(self, uri: str, include_password: bool = False, mask: str = "**") -> str:
+        url = url_of(self.client, for_kombu=True)
+        return url if include_password else str(sanitize_url(url, mask))
+
+
+class SentinelTransport(Transport):
+    default_port = stock.SentinelTransport.default_port
+
+
+def _read_url(client: Connection, scheme: str) -> None:
+    """Leaves the connection as kombu would have, had the URL chosen the transport."""
+    if scheme not in ("redis", "rediss", "sentinel"):
+        raise Invalid(
+            f"Transit keeps its queues in Redis, and broker_url starts with {scheme:.20}://. "
+            "Give it a redis://, rediss://, sentinel:// or socket:// URL."
+        )
+    if scheme == "sentinel":
+        client.transport_cls = SentinelTransport
+    elif len(client.alt) > 1:
+        raise Invalid("broker_url lists several servers. Transit needs one, or else Sentinel.")
+    parsed = Connection(**{name: getattr(client, name) for name in _ADDRESS})
+    for name in _ADDRESS:
+        setattr(client, name, getattr(parsed, name))
