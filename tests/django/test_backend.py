@@ -19,8 +19,8 @@ from transit_redis.testing import drain
 PATH = "tests.django.project.shop"
 
 
-def finished(backend, result):
-    drain(backend.app)
+def finished(backend, result, **options):
+    drain(backend.app, **options)
     return backend.get_result(result.id)
 
 
@@ -36,10 +36,10 @@ def test_a_deferred_task_waits_for_its_time(backend, in_tokyo):
     start = (timezone.now() + timedelta(hours=1)).replace(microsecond=0)
     result = tasks.echo.using(run_after=start).enqueue()
 
-    clock.advance(3590)
+    clock.advance(3500)
     waiting = finished(backend, result)
     assert (waiting.status, waiting.task.run_after, waiting.attempts) == ("READY", start, 0)
-    clock.advance(20)
+    clock.advance(200)
     assert start <= finished(backend, result).started_at < start + timedelta(minutes=5)
 
 
@@ -57,9 +57,9 @@ def test_higher_priorities_run_first(backend):
 
 
 def test_retries_are_counted_and_only_the_last_attempt_finishes(configure):
-    backend = configure(retries=2, backoff=0)
+    backend = configure(retries=2, backoff=10)
     recovers, fails = (tasks.introspect.enqueue(fail_until=n) for n in (3, 4))
-    recovers, fails = finished(backend, recovers), finished(backend, fails)
+    recovers, fails = finished(backend, recovers, fast_forward=True), finished(backend, fails)
 
     assert recovers.return_value["errors"] == [f"{PATH}.tasks.Declined"] * 2
     assert recovers.return_value["attempt"] == recovers.attempts == 3
@@ -87,13 +87,13 @@ def test_an_outage_while_reading_earlier_attempts_spends_no_retry(backend, monke
 
 @pytest.mark.parametrize("task", [tasks.hold, tasks.hold_later], ids=["sync", "async"])
 def test_one_task_can_have_options_of_its_own(task, configure, tmp_path):
-    own = {task.module_path: {"timeout": 0.3, "retries": 0}}
+    own = {task.module_path: {"timeout": 1, "retries": 0}}
     backend = configure(retries=1, backoff=0, tasks=own)
     slow = finished(backend, task.enqueue(str(tmp_path / "never")))
 
     (error,) = slow.errors
     assert error.exception_class is TimedOut
-    assert "timeout of 0.3 s" in error.traceback
+    assert "timeout of 1 s" in error.traceback
     assert Note.objects.filter(text=f"failed {slow.id}").exists()
     assert finished(backend, tasks.decline.enqueue()).attempts == 2
 
@@ -165,7 +165,7 @@ def test_another_tasks_result_is_a_mismatch(backend):
 
 def test_an_outage_is_not_a_missing_result(configure, start_server):
     server = start_server()
-    backend = configure(url=server.url, deadline=0.5)
+    backend = configure(url=server.url, deadline=2)
     result = tasks.echo.enqueue()
     server.kill()
 

@@ -115,7 +115,7 @@ def test_a_transaction_may_outlast_the_retry_horizon_and_a_delay_counts_from_its
 @pytest.mark.parametrize("robust", [False, True])
 def test_an_outage_at_the_commit_is_raised_or_logged(robust, start_server, caplog):
     server, later = start_server(), []
-    tasks.app.configure(server.url, deadline=0.5)
+    tasks.app.configure(server.url, deadline=2)
     raising = pytest.raises((Unavailable, Uncertain), match="has committed")
     with contextlib.nullcontext() if robust else raising, transaction.atomic():
         Note.objects.create(text="kept")

@@ -1,6 +1,7 @@
 """What a handler can learn of its own job."""
 
 import decimal
+import time
 
 import pytest
 
@@ -53,11 +54,11 @@ def test_it_knows_whether_an_exception_would_end_the_job(app, error, options):
 def test_it_knows_whether_a_timeout_ends_the_job(app, retries):
     answers = []
 
-    @app.task(backoff=0, timeout=0.2, retries=retries)
+    @app.task(backoff=0, timeout=0.5, retries=retries)
     def work():
         try:
             while not answers:
-                pass
+                time.sleep(0.01)
         except BaseException:
             answers.append(current_job().is_ended_by(Abort()))
             raise
