@@ -1,23 +1,25 @@
 -- Replies to clients' calls. A call is "waiting <keep> <watchers>", and then "done <outcome>".
+-- It is stored under its process too, so that a grant on one process opens no other's replies.
 local partition = require('partition')
 
 local calls = {}
 
 local WATCHERS_BYTES = 1024
 
-function calls.open(id, keep)
-  redis.call('HSET', keys.calls, id, string.format('waiting %d ', keep))
+function calls.open(pid, id, keep)
+  redis.call('HSET', keys.calls, id .. ' ' .. pid, string.format('waiting %d ', keep))
 end
 
 -- Returns the outcome; true if there is none yet; or nil if there is no such call.
-function calls.read(id, watcher)
-  local call = redis.call('HGET', keys.calls, id) or ''
+function calls.read(pid, id, watcher)
+  local field = id .. ' ' .. pid
+  local call = redis.call('HGET', keys.calls, field) or ''
   local head, watchers = string.match(call, '^(waiting %d+ )(.*)$')
   if head and watcher ~= '' and not string.find(watchers, watcher, 1, true) then
     watchers = string.sub(watchers, -WATCHERS_BYTES) .. ' ' .. watcher
-    redis.call('HSET', keys.calls, id, head .. watchers)
+    redis.call('HSET', keys.calls, field, head .. watchers)
   end
-  local expiry = tonumber(redis.call('ZSCORE', keys.call_expiries, id) or '')
+  local expiry = tonumber(redis.call('ZSCORE', keys.call_expiries, field) or '')
   return head ~= nil or (expiry and partition.now < expiry and string.match(call, '^done (.*)$'))
 end
 
@@ -25,14 +27,15 @@ function calls.sweep(now, limit)
   return require('expire')(keys.call_expiries, now, limit, keys.calls)
 end
 
-function calls.answer(id, outcome)
-  local call = redis.call('HGET', keys.calls, id) or ''
+function calls.answer(pid, id, outcome)
+  local field = id .. ' ' .. pid
+  local call = redis.call('HGET', keys.calls, field) or ''
   local keep, watchers = string.match(call, '^waiting (%d+) (.*)$')
   if not keep then
     return
   end
-  redis.call('HSET', keys.calls, id, 'done ' .. outcome)
-  redis.call('ZADD', keys.call_expiries, partition.integer(partition.now + keep), id)
+  redis.call('HSET', keys.calls, field, 'done ' .. outcome)
+  redis.call('ZADD', keys.call_expiries, partition.integer(partition.now + keep), field)
   for watcher in string.gmatch(watchers, '%S+') do
     redis.pcall('SPUBLISH', keys.meta .. ':' .. watcher, id)
   end

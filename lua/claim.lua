@@ -247,12 +247,14 @@ function claim.run(sources, limit, reap_limit)
   each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
   local has_lines = redis.call('EXISTS', keys.lines) == 1
   for source in string.gmatch(sources, '[^\n]+') do
-    if source == 'ready' then
-      if not drain_ready() then
+    if not partition.principal or require('owners').is_for_caller(source) then
+      if source == 'ready' then
+        if not drain_ready() then
+          return
+        end
+      elseif has_lines and not drain(source, room + SKIPPED_PER_CALL) then
         return
       end
-    elseif has_lines and not drain(source, room + SKIPPED_PER_CALL) then
-      return
     end
   end
 end

@@ -54,7 +54,10 @@ end
 
 local function publish(process, text)
   local own = OWN[string.match(text, '^%l+')]
-  if own then
+  local checked = partition.principal and post.parse(text)
+  if checked and require('clearance').lacking(checked) then
+    require('clearance').deny(checked)
+  elseif own then
     own(process, post.parse(text))
   else
     post.route(text)
@@ -66,7 +69,7 @@ local function input_kind(input)
 end
 
 -- Returns how many turns it committed, and why it refused the next, if it did.
-local function take_turns(process, is_holder, read)
+local function take_turns(process, standing, read)
   local count, state, refusal = 0, nil, nil
   for head in read do
     local position, prior, seen, outputs = string.match(head, '^(%d+) (%d+) (%l+) (%d+)$')
@@ -74,7 +77,7 @@ local function take_turns(process, is_holder, read)
       position = tonumber(position), turns = tonumber(prior), input = seen, is_first = count == 0,
     }
     local input = mail.get(process, proposal.position)
-    refusal = turns.refusal(process, proposal, is_holder, input_kind(input), partition.now)
+    refusal = turns.refusal(process, proposal, standing, input_kind(input), partition.now)
     if refusal then
       break
     end
@@ -107,9 +110,11 @@ return function(id, pact, retainer, proposal)
     string.match(read(), '^(%d+)\t([^\t]*)\t([%l_]+)\t(%l+)\t(%d+)$')
   local report = read()
   local is_holder = lifecycle.on_release(pact.state, retainer, partition.now) ~= nil
-  local count, refusal = take_turns(process, is_holder, read)
-  if count == 0 and (refusal or not is_holder) then
-    return nil, refusal or (process.status == 'retired' and 'retired' or 'generation')
+  local standing = { is_holder = is_holder, is_permitted = processes.may_run(process) }
+  local count, refusal = take_turns(process, standing, read)
+  refusal = refusal or turns.standing_refusal(process, standing)
+  if count == 0 and refusal then
+    return nil, refusal
   elseif refusal then
     task, verb, cause, delay = '', 'release_after', 'yielded', 0
   end
@@ -130,8 +135,8 @@ return function(id, pact, retainer, proposal)
   elseif verb == 'blocked' then
     return release.to_rest(pact, retainer, 'blocked', cause), report
   end
-  task = task ~= '' and task or processes.task(process)
-  redis.call('HSET', keys.pacts, id, processes.pact_record(task))
-  local spec = { task = task, priority = 0, process = true }
+  local record = processes.pact_record(process, task ~= '' and task)
+  redis.call('HSET', keys.pacts, id, record)
+  local spec = pacts.spec(record)
   return release.to_queue(pact, retainer, cause, partition.after(tonumber(delay)), spec), report
 end

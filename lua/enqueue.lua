@@ -7,8 +7,10 @@ local history = require('history')
 local repeats = require('repeats')
 local request = require('request')
 
-return function(admit)
-  local refusal, receipt = repeats.enter()
+-- `demand` returns any further refusal.
+return function(admit, demand)
+  local refusal, receipt = repeats.enter('send')
+  refusal = refusal or (demand and not receipt and demand())
   if refusal or receipt then
     return refusal or receipt
   end

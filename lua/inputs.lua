@@ -42,6 +42,16 @@ function inputs.request(id, spec, location, sources)
   return outbox.output('follow', location, 'arrive ' .. spec.inputs, partition.id(id), '', sources)
 end
 
+-- A job is handed the results of those that it comes after. Returns the scope of any that the
+-- caller may not read.
+function inputs.unreadable(after)
+  for queue in string.gmatch(after, '%.%d+%.([^\t\n]+)\t[^\n]+') do
+    if not partition.may('read', 'queue:' .. queue) then
+      return 'queue:' .. queue
+    end
+  end
+end
+
 -- For a job that is run again: the inputs that had failed it may have been run again too.
 function inputs.ask_again(id, spec)
   if spec.allow_failed or redis.call('HDEL', keys.inputs, id .. '!') == 0 then

@@ -30,7 +30,7 @@ function lives.spawn(id, birth, state)
     generation = 0, turns = 0, admitted = 0, consumed = 0, cancelled = 0, careful = 0,
     limit = tonumber(limit), keep = tonumber(keep), spawned_at = partition.now,
     cutoff = lifetime == '0' and 0 or partition.now + lifetime, window = tonumber(window),
-    ended_at = 0, marks = '', name = name,
+    ended_at = 0, marks = '', name = name, owner = '', handoff = '', resources = '',
   }
   processes.save(process)
   redis.call('HSET', keys.process_states, id, state)

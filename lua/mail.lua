@@ -65,7 +65,7 @@ end
 function mail.answer(pid, letter, outcome)
   local sender, kind, name = string.match(letter, '^([^\t]*)\t([cp])([^\t]+)\t')
   if kind == 'c' then
-    calls.answer(name, outcome)
+    calls.answer(pid, name, outcome)
   elseif kind == 'p' then
     require('post').route(outbox.output('outcome', sender, '', pid, name, outcome))
   end

@@ -25,18 +25,24 @@ function outlook.lines()
   return names
 end
 
--- {milliseconds until something is claimable outside the lines, or -1 for never; the lines}
+-- {milliseconds until something is claimable outside the lines, or -1 for never; the lines}, both
+-- for this caller. Also returns whether work has just come for another principal.
 function outlook.read()
   if places.is_paused() then
     return { -1, {} }
   end
-  local wait = 0
-  if redis.call('EXISTS', keys.ready) == 0 then
+  local wait, takes_any = 0, not partition.principal or require('owners').is_for_caller('ready')
+  if not takes_any or redis.call('EXISTS', keys.ready) == 0 then
     local lapse = math.max(first_score(keys.leases) + 1, partition.now + (silence.respite() or 0))
-    local due = math.min(first_score(keys.delayed), first_score(keys.throttled), lapse)
+    local throttled = takes_any and first_score(keys.throttled) or math.huge
+    local due = math.min(first_score(keys.delayed), throttled, lapse)
     wait = due == math.huge and -1 or math.max(0, due - partition.now)
   end
-  return { wait, outlook.lines() }
+  local lines, has_news = outlook.lines(), false
+  if partition.principal then
+    lines, has_news = require('owners').divide(lines)
+  end
+  return { wait, lines }, has_news
 end
 
 return outlook

@@ -14,6 +14,7 @@ local function parse_spec(header)
     task = task or '', priority = tonumber(priority) or 0, start = start or '',
     expires = expires or '', keep = tonumber(keep), once = once, is_spoilt = not task,
     process = string.find(header, '^process:') ~= nil,
+    owner = string.match(task or '', '^process:.*\30(.*)$'),
   }
   local limit, interval, inputs, debounced, allow_failed =
     string.match(flow or '', '^(%d+) (%d+) (%d+) (%d) (%d)$')

@@ -33,9 +33,29 @@ function partition.refuse(reason, detail)
   return redis.error_reply('TRANSIT ' .. reason .. ' ' .. (detail or '-'))
 end
 
--- Every script starts here. Returns a refusal, or nil once the partition is known to be usable.
-function partition.enter()
-  local meta = redis.call('HMGET', keys.meta, 'format', 'installation', 'epoch', 'durability')
+-- The scope of a grant over this script's queue, or over the process `id` in it.
+function partition.scope(id)
+  return id and 'process:' .. partition.id(id) or 'queue:' .. args.queue
+end
+
+-- Only a secured partition has a principal. See authority.lua for rights and scopes.
+function partition.may(right, scope)
+  return not partition.principal or require('authority').caller_may(right, scope)
+end
+
+-- Returns a refusal, or nil. The scope is by default the queue.
+function partition.demand(right, scope)
+  if partition.principal and not partition.may(right, scope or partition.scope()) then
+    local detail = { partition.principal, right, scope or partition.scope() }
+    return partition.refuse('denied', table.concat(detail, ' '))
+  end
+end
+
+-- Every script starts here, with what it demands. Returns a refusal, or nil once the partition is
+-- known to be usable by this caller.
+function partition.enter(right, scope)
+  local meta =
+    redis.call('HMGET', keys.meta, 'format', 'installation', 'epoch', 'durability', 'secured')
   if not meta[1] then
     return partition.refuse('unopened')
   elseif tonumber(meta[1]) > partition.FORMAT then
@@ -45,6 +65,10 @@ function partition.enter()
   end
   partition.is_durable = meta[4] ~= '0 0'
   partition.installation, partition.epoch = meta[2], meta[3]
+  if meta[5] or args.proof ~= '' then
+    -- A script that names no right is left to administrators.
+    return require('authority').identify(meta[5]) or partition.demand(right or 'administer', scope)
+  end
 end
 
 return partition

@@ -29,6 +29,8 @@ function places.choose(state, spec, crashes, ticket)
     return 'delayed', ''
   elseif crashes >= CRASHES_BEFORE_ISOLATION then
     line = 'suspect:' .. spec.task
+  elseif spec.owner then
+    line = 'task:' .. spec.task
   elseif spec.interval then
     line = 'rate:' .. spec.rate_key
   elseif spec.priority == 0 then

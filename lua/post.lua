@@ -11,10 +11,10 @@ local overrule = require('overrule')
 local partition = require('partition')
 local processes = require('processes')
 local timers = require('timers')
+local undelivered = require('undelivered')
 
 local post = { work = 0 }
 
-local UNDELIVERED_KEPT = 1000
 local ORPHANS_KEPT = 24 * 3600 * 1000
 -- Past this much work in one call, outputs are left to a courier.
 local WORK_AT_ONCE = 1000
@@ -30,12 +30,6 @@ function post.parse(text)
   }
 end
 
-local function record_undelivered(output, why, what)
-  redis.call('LPUSH', keys.undelivered, table.concat(
-    { partition.integer(partition.now), why, output.source, output.destination, what }, '\t'))
-  redis.call('LTRIM', keys.undelivered, 0, UNDELIVERED_KEPT - 1)
-end
-
 -- The process, if it can take an input.
 local function recipient(output, what)
   local process, why = processes.find(output.id)
@@ -45,7 +39,7 @@ local function recipient(output, what)
     process, why = nil, 'unknown'
   end
   if not process and output.source ~= output.destination then
-    record_undelivered(output, why, what)
+    undelivered(output, why, what)
   end
   return process, why
 end
@@ -162,7 +156,7 @@ end
 function DELIVER.bind(output)
   local _, _, status = names.resolve(output.name)
   if status and status ~= 'retired' then
-    record_undelivered(output, 'taken', 'the name ' .. output.name)
+    undelivered(output, 'taken', 'the name ' .. output.name)
   else
     names.bind(output.name, output.detail, output.body)
   end

@@ -7,20 +7,21 @@ local places = require('places')
 
 local processes = {}
 
-local FIELDS = '^' .. string.rep('([^\t]*)\t', 17) .. '(.*)$'
-local TEXT = '%s\t%s\t%s' .. string.rep('\t%d', 13) .. '\t%s\t%s'
+local FIELDS = '^' .. string.rep('([^\t]*)\t', 20) .. '(.*)$'
+local TEXT = '%s\t%s\t%s' .. string.rep('\t%d', 13) .. string.rep('\t%s', 5)
 local loaded = {}
 
 local function parse(id, text)
   local kind, queue, status, revision, generation, turns, admitted, consumed, cancelled, careful,
-    limit, keep, spawned_at, cutoff, window, ended_at, marks, name = string.match(text, FIELDS)
+    limit, keep, spawned_at, cutoff, window, ended_at, marks, name, owner, handoff, resources =
+    string.match(text, FIELDS)
   return {
     id = id, kind = kind, queue = queue, status = status, revision = tonumber(revision),
     generation = tonumber(generation), turns = tonumber(turns), admitted = tonumber(admitted),
     consumed = tonumber(consumed), cancelled = tonumber(cancelled), careful = tonumber(careful),
     limit = tonumber(limit), keep = tonumber(keep), spawned_at = tonumber(spawned_at),
     cutoff = tonumber(cutoff), window = tonumber(window), ended_at = tonumber(ended_at),
-    marks = marks, name = name,
+    marks = marks, name = name, owner = owner, handoff = handoff, resources = resources,
   }
 end
 
@@ -36,7 +37,7 @@ end
 function processes.text(p)
   return string.format(TEXT, p.kind, p.queue, p.status, p.revision, p.generation, p.turns,
     p.admitted, p.consumed, p.cancelled, p.careful, p.limit, p.keep, p.spawned_at, p.cutoff,
-    p.window, p.ended_at, p.marks, p.name)
+    p.window, p.ended_at, p.marks, p.name, p.owner, p.handoff, p.resources)
 end
 
 function processes.save(process)
@@ -87,25 +88,46 @@ function processes.task(process)
   return string.format('process:%s#%d', process.kind, process.revision)
 end
 
-function processes.pact_record(task)
-  return task .. '\t\t\t\t\t\t\t\n' .. partition.integer(partition.now) .. '\n'
+-- A process that was handed to a principal is run by no other.
+function processes.may_run(process)
+  local caller = partition.principal
+  return not caller or ((process.owner == '' or process.owner == caller)
+    and partition.may('execute', partition.scope(process.id)))
+end
+
+-- Until its handoff is over, it takes mail and is not offered.
+function processes.is_quiesced(process)
+  return string.find(process.handoff, '^%w') ~= nil
+end
+
+-- `task` is what it waits for, if that is more than its class.
+function processes.pact_record(process, task)
+  local owner = process.owner ~= '' and '\30' .. process.owner or ''
+  return (task or processes.task(process)) .. owner
+    .. '\t\t\t\t\t\t\t\n' .. partition.integer(partition.now) .. '\n'
 end
 
 -- It has mail, but its pact or that pact's index entry was evicted, so no claim will find it.
 function processes.is_stranded(process)
   local id = process.id
   return process.status == 'active' and process.consumed < process.admitted
+    and not processes.is_quiesced(process)
     and not (redis.call('HEXISTS', keys.pacts, id) == 1
       and places.has(id, pacts.read(redis.call('HGET', keys.states, id))))
 end
 
 -- Offers the process, unless it is on offer or held already.
 function processes.wake(process)
-  local record = processes.pact_record(processes.task(process))
-  if process.status ~= 'active' or redis.call('HSETNX', keys.pacts, process.id, record) == 0 then
+  local record = processes.pact_record(process)
+  if process.status ~= 'active' or processes.is_quiesced(process)
+    or redis.call('HSETNX', keys.pacts, process.id, record) == 0 then
     return
   end
-  local pact = pacts.change(pacts.NEW, { generation = process.generation })
+  local changes = { generation = process.generation }
+  if process.owner ~= '' then
+    changes.place, changes.ticket = places.choose(pacts.NEW.state, pacts.spec(record), 0, '')
+  end
+  local pact = pacts.change(pacts.NEW, changes)
   redis.call('HSET', keys.states, process.id, pact.text)
   redis.call('HINCRBY', keys.counters, 'awake', 1)
   places.enter({ process.id }, pact)

@@ -9,8 +9,8 @@ local repeats = {}
 
 local KEY_LIFETIME = 24 * 3600 * 1000
 
-function repeats.enter()
-  local refusal, reply = request.enter()
+function repeats.enter(right, scope)
+  local refusal, reply = request.enter(right, scope)
   if refusal or reply or args.key == '' then
     return refusal, reply
   end

@@ -11,8 +11,8 @@ request.identity = string.format('%s%06x', args.sender, sequence)
 
 -- In place of partition.enter for a mutation. Returns a refusal; or nil and the first reply, if
 -- this is a repeat; or nothing.
-function request.enter()
-  local refusal = partition.enter()
+function request.enter(right, scope)
+  local refusal = partition.enter(right, scope)
   if refusal then
     return refusal
   end

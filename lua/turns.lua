@@ -1,12 +1,23 @@
 -- Whether a turn may commit: the mirror of transit_redis/core/turns.py. It calls nothing in Redis.
 local turns = {}
 
--- Returns the reason for a refusal, or nil. `input` is 'present', 'withdrawn' or 'missing'.
-function turns.refusal(process, proposal, is_holder, input, now)
+-- Each returns the reason for a refusal, or nil.
+
+function turns.standing_refusal(process, standing)
   if process.status == 'retired' then
     return 'retired'
-  elseif not is_holder then
+  elseif not standing.is_holder then
     return 'generation'
+  elseif not standing.is_permitted then
+    return 'denied'
+  end
+end
+
+-- `input` is 'present', 'withdrawn' or 'missing'.
+function turns.refusal(process, proposal, standing, input, now)
+  local refusal = turns.standing_refusal(process, standing)
+  if refusal then
+    return refusal
   elseif process.cutoff > 0 and now >= process.cutoff
     and not (proposal.is_first and now < process.cutoff + process.window) then
     return 'cutoff'

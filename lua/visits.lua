@@ -4,6 +4,7 @@ local history = require('history')
 local lives = require('lives')
 local mail = require('mail')
 local pacts = require('pacts')
+local partition = require('partition')
 local processes = require('processes')
 
 local visits = {}
@@ -33,6 +34,13 @@ function visits.excuse(id, pact)
     return set_aside(pact, 'damaged'), true
   elseif process.consumed == process.admitted then
     return set_aside(pact, '')
+  elseif not processes.may_run(process) then
+    -- Its owner's grant has been revoked. It must not stand in the way of the owner's others.
+    local attempt = pacts.change(pact, {
+      cause = 'denied execute ' .. partition.scope(id), worker = args.worker,
+      claimed_at = partition.now, ended_at = partition.now,
+    })
+    return pacts.change(pact, { place = 'idle', status = 'blocked', archived = attempt })
   elseif pact.crashes > 0 and process.careful <= process.consumed then
     -- Any input of the last visit may have caused the crash, so those are taken one at a time.
     process.careful = math.min(process.admitted, process.consumed + INPUTS_PER_VISIT)

@@ -6,6 +6,7 @@ from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
 from transit_redis.api.listing import JobPage, JobSummary
+from transit_redis.api.principals import Principal
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
@@ -15,15 +16,18 @@ from transit_redis.api.registry import Claim, Registry
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.api.watching import Update
 from transit_redis.core.errors import (
+    BadToken,
     Conflict,
     Denied,
     Full,
     HistoryLost,
     Incompatible,
+    Incomplete,
     Invalid,
     JobFailed,
     NotCurrentHolder,
     NotFound,
+    NotGranted,
     PastHorizon,
     Reject,
     Retired,
@@ -32,6 +36,7 @@ from transit_redis.core.errors import (
     Unavailable,
     Uncertain,
 )
+from transit_redis.core.grants import Grant, Right
 from transit_redis.store.queues import QueueStats
 from transit_redis.store.requests import Request
 
@@ -40,14 +45,17 @@ __all__ = [
     "App",
     "AsyncTask",
     "Attempt",
+    "BadToken",
     "Call",
     "Claim",
     "Conflict",
     "CurrentJob",
     "Denied",
     "Full",
+    "Grant",
     "HistoryLost",
     "Incompatible",
+    "Incomplete",
     "Interrupted",
     "Invalid",
     "Job",
@@ -57,10 +65,12 @@ __all__ = [
     "JobSummary",
     "NotCurrentHolder",
     "NotFound",
+    "NotGranted",
     "Outcome",
     "OutcomeStatus",
     "PastHorizon",
     "Pending",
+    "Principal",
     "ProcessInfo",
     "ProcessStatus",
     "QueueStats",
@@ -71,6 +81,7 @@ __all__ = [
     "Request",
     "Retired",
     "Retry",
+    "Right",
     "Status",
     "Step",
     "Task",

@@ -5,7 +5,7 @@ local history = require('history')
 local inventory = require('inventory')
 local partition = require('partition')
 
-local refusal = partition.enter()
+local refusal = partition.enter('administer', '*')
 if refusal then
   return refusal
 end

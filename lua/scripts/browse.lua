@@ -15,7 +15,7 @@ local INDEXES = {
 local BYTES_PER_CALL = 32 * 1024
 local ENTRIES_PER_STEP = 10
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

@@ -14,7 +14,7 @@ local SEARCH = 2000
 -- Jobs that are handed back go to the front, and push the anchor the other way.
 local SEARCH_BEHIND = 500
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

@@ -4,7 +4,7 @@
 local overrule = require('overrule')
 local request = require('request')
 
-local refusal, reply = request.enter()
+local refusal, reply = request.enter('administer')
 if refusal or reply then
   return refusal or reply
 end

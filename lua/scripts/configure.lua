@@ -3,4 +3,5 @@
 --   args.wanted  "<replicas> <1 if they and the primary must fsync>".
 local partition = require('partition')
 
-return partition.enter() or redis.call('HSET', keys.meta, 'durability', args.wanted)
+return partition.enter('administer', '*')
+  or redis.call('HSET', keys.meta, 'durability', args.wanted)

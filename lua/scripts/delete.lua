@@ -7,7 +7,7 @@ local partition = require('partition')
 local request = require('request')
 local retention = require('retention')
 
-local refusal, reply = request.enter()
+local refusal, reply = request.enter('administer')
 if refusal or reply then
   return refusal or reply
 end

@@ -7,7 +7,7 @@ local partition = require('partition')
 local post = require('post')
 local processes = require('processes')
 
-local refusal = partition.enter()
+local refusal = partition.enter('member')
 if refusal then
   return refusal
 end

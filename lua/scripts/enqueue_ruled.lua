@@ -1,2 +1,8 @@
 -- Enqueues jobs with flow control.
-return require('enqueue')(require('flow'))
+local inputs = require('inputs')
+local partition = require('partition')
+
+return require('enqueue')(require('flow'), function()
+  local scope = inputs.unreadable(args.after)
+  return scope and partition.demand('read', scope)
+end)

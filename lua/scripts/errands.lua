@@ -13,7 +13,7 @@ local QUEUES_PER_CALL = 20
 -- Two couriers would do no harm, so this only saves them the work.
 local CARRY_WITHIN = 2000
 
-local refusal = partition.enter()
+local refusal = partition.enter('member')
 if refusal then
   return refusal
 end

@@ -14,7 +14,9 @@ local processes = require('processes')
 local INPUTS_SHOWN = 10
 local BYTES_SHOWN = 4096
 
-local refusal = partition.enter()
+-- Whoever may send to a process may know that it is there, and have the reply to their call.
+local is_private = args.want == 'state' or args.want == 'detail'
+local refusal = partition.enter(is_private and 'read' or 'address', partition.scope(args.id))
 if refusal then
   return refusal
 end
@@ -23,7 +25,7 @@ local process, absence = processes.find(args.id)
 local damaged = not history.includes(args.since) or absence == 'lost'
 local wanted = false
 if args.want == 'call' then
-  wanted = calls.read(args.call, args.watcher) or false
+  wanted = calls.read(partition.id(args.id), args.call, args.watcher) or false
 end
 if not process then
   return { absence, damaged and 1 or 0, partition.now, '', '', '', wanted }

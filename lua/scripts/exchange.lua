@@ -60,12 +60,13 @@ local function carry_out(order, first, count, reported)
   local states = redis.call('HMGET', keys.states, unpack(ARGV, first, first + count - 1))
   local decide, each_job = VERBS[order.verb], DEPENDS_ON_JOB[order.verb]
   local before, after
+  local executes_all = not partition.principal or partition.may('execute', partition.scope())
   for i = 1, count do
     local id, pact = ARGV[first + i - 1], pacts.read(states[i])
     if each_job or pact ~= before then
       before, after = pact, decide(pact, order, id)
     end
-    if after then
+    if after and (executes_all or partition.may('execute', partition.scope(id))) then
       moves.add(id, pact, after, reported and ARGV[first + count + i - 1])
     else
       refused[#refused + 1] = id
@@ -115,18 +116,18 @@ local function carry_out_orders()
 end
 
 -- Passes the wake-up on if there is work that this caller is leaving, now or soon.
-local function wake_another(wait, lines)
+local function wake_another(wait, lines, has_news)
   local busy = #holdings.ids > 0 or args.limit == '0' or claim.blocked
   local work = wait == 0 or (busy and wait > 0 and wait < POLL_INTERVAL)
   for _, line in ipairs(lines) do
     work = work or line == 'high' or line == 'low'
   end
-  if work then
+  if work or has_news then
     places.wake(keys.wake)
   end
 end
 
-local refusal, first_reply = request.enter()
+local refusal, first_reply = request.enter('serve')
 if refusal then
   return refusal
 end
@@ -155,9 +156,9 @@ else
   end
 end
 
-local future = outlook.read()
+local future, has_news = outlook.read()
 if not is_void then
-  wake_another(future[1], future[2])
+  wake_another(future[1], future[2], has_news)
 end
 return {
   refused_text, holdings.batches, future, claim.unmet_task, claim.blocked and 1 or 0, claim.missing,

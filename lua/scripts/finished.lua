@@ -4,7 +4,7 @@
 local partition = require('partition')
 local watchers = require('watchers')
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

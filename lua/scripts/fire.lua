@@ -9,7 +9,7 @@ local BYTES_PER_CALL = 1024 * 1024
 -- For so long a timer that has gone to another process can still be taken back.
 local FIRED_REMEMBERED = 24 * 3600 * 1000
 
-local refusal = partition.enter()
+local refusal = partition.enter('member')
 if refusal then
   return refusal
 end

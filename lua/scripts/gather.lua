@@ -6,7 +6,7 @@ local partition = require('partition')
 local INPUTS_PER_CALL = 1000
 local BYTES_PER_CALL = 1024 * 1024
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

@@ -12,7 +12,7 @@ local partition = require('partition')
 local places = require('places')
 local watchers = require('watchers')
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

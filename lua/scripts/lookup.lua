@@ -3,10 +3,11 @@
 local names = require('names')
 local partition = require('partition')
 
-local refusal = partition.enter()
+local refusal = partition.enter('member')
 if refusal then
   return refusal
 end
 
 local kind, pid, status = names.resolve(args.name)
-return { status or (names.are_in_doubt() and 'lost' or 'unknown'), kind, pid }
+return (pid and partition.demand('address', 'process:' .. pid))
+  or { status or (names.are_in_doubt() and 'lost' or 'unknown'), kind, pid }

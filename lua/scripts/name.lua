@@ -2,14 +2,20 @@
 -- Binds args.name to args.pid, of the kind args.kind, or frees it if args.pid is empty.
 local names = require('names')
 local outbox = require('outbox')
+local partition = require('partition')
 local request = require('request')
 
-local refusal, reply = request.enter()
+local refusal, reply = request.enter('member')
 if refusal or reply then
   return refusal or reply
 end
 
-if args.pid == '' then
+local _, holder = names.resolve(args.name)
+refusal = (holder and partition.demand('administer', 'process:' .. holder))
+  or (args.pid ~= '' and partition.demand('administer', 'process:' .. args.pid))
+if refusal then
+  return refusal
+elseif args.pid == '' then
   names.unbind(args.name, '')
 else
   names.bind(args.name, args.kind, args.pid)

@@ -20,13 +20,16 @@ local is_new = redis.call('HEXISTS', keys.meta, 'format') == 0
 if is_new then
   if args.create == '0' then
     return partition.refuse('absent', args.known == '' and 'never' or 'since')
+  elseif string.find(args.proof, '^%x') then
+    -- It would be made open, and this caller counts on its being secured.
+    return partition.refuse('unsecured', args.known == '' and 'never' or 'since')
   end
   redis.call('HSET', keys.meta, 'format', partition.FORMAT, 'partitions', args.partitions,
     'installation', args.nonce, 'epoch', args.nonce, 'server', args.server, 'admissions', 0,
     'past_epochs', '', 'durability', args.wanted)
 end
 
-local refusal = partition.enter()
+local refusal = partition.enter('token')
 if refusal then
   return refusal
 end

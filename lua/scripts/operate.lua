@@ -13,7 +13,7 @@ local request = require('request')
 
 local SKIPPED_PER_CALL = 1000
 
-local refusal, reply = request.enter()
+local refusal, reply = request.enter('administer', partition.scope(args.id))
 if refusal or reply then
   return refusal or reply
 end

@@ -3,7 +3,7 @@
 local partition = require('partition')
 local places = require('places')
 
-local refusal = partition.enter()
+local refusal = partition.enter('administer')
 if refusal then
   return refusal
 end

@@ -3,4 +3,4 @@
 local outlook = require('outlook')
 local partition = require('partition')
 
-return partition.enter() or outlook.read()
+return partition.enter('serve') or (outlook.read())

@@ -6,7 +6,7 @@
 -- Returns the descriptions, when listing.
 local partition = require('partition')
 
-local refusal = partition.enter()
+local refusal = partition.enter(args.name == '' and 'read' or 'worker', '*')
 if refusal then
   return refusal
 end

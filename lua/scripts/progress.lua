@@ -6,7 +6,7 @@ local pacts = require('pacts')
 local partition = require('partition')
 local watchers = require('watchers')
 
-local refusal = partition.enter()
+local refusal = partition.enter('execute')
 if refusal then
   return refusal
 end

@@ -6,7 +6,7 @@ local guards = require('guards')
 local holdings = require('holdings')
 local partition = require('partition')
 
-local refusal = partition.enter()
+local refusal = partition.enter('serve')
 if refusal then
   return refusal
 end

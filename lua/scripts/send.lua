@@ -16,7 +16,7 @@ local repeats = require('repeats')
 local request = require('request')
 local timers = require('timers')
 
-local refusal, receipt = repeats.enter()
+local refusal, receipt = repeats.enter('send', partition.scope(args.id))
 if refusal or receipt then
   return refusal or receipt
 end
@@ -41,7 +41,7 @@ local letters, position = {}, 0
 for i = 1, count do
   local id = string.format('%s%03x', request.identity, i - 1)
   if args.reply ~= '' then
-    calls.open(id, tonumber(args.reply))
+    calls.open(pid, id, tonumber(args.reply))
   end
   letters[i] = (args.reply ~= '' and '\tc' .. id or '\t') .. '\t\t' .. args.letter
     .. ARGV[args.rest + i - 1]

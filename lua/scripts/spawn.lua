@@ -11,7 +11,7 @@ local partition = require('partition')
 local processes = require('processes')
 local request = require('request')
 
-local refusal, reply = request.enter()
+local refusal, reply = request.enter('send')
 if refusal or reply then
   return refusal or reply
 end
@@ -19,8 +19,9 @@ end
 if args.name ~= '' then
   local kind, pid, status = names.resolve(args.name)
   if status == 'active' or (status == 'elsewhere' and pid ~= args.replaces) then
-    return request.remember(table.concat({ status == 'active' and 'exists' or status, kind, pid },
-      '\t'))
+    local found = { status == 'active' and 'exists' or status, kind, pid }
+    return partition.demand('address', 'process:' .. pid)
+      or request.remember(table.concat(found, '\t'))
   end
   if names.are_in_doubt() and args.cautious == '1' then
     return partition.refuse('doubt', args.name)

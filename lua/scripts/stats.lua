@@ -9,7 +9,7 @@ local places = require('places')
 
 local AGE_SEARCH = 100
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

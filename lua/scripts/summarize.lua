@@ -10,7 +10,7 @@ local partition = require('partition')
 local BYTES_PER_CALL = 256 * 1024
 local WITHOUT_RESULT = '^[^\n]*\n........'
 
-local refusal = partition.enter()
+local refusal = partition.enter('read')
 if refusal then
   return refusal
 end

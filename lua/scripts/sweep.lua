@@ -15,7 +15,7 @@ local timers = require('timers')
 local LIMIT = 1000
 local TIME_TO_READ = 10 * 1000
 
-local refusal = partition.enter()
+local refusal = partition.enter('serve')
 if refusal then
   return refusal
 end

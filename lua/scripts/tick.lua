@@ -16,7 +16,7 @@ local ABANDONED_AFTER = 45 * 1000
 -- For so long a schedule that no worker has will still make up for a missed tick.
 local REMEMBERED = 35 * 24 * 3600 * 1000
 
-local refusal = partition.enter()
+local refusal = partition.enter('send')
 if refusal then
   return refusal
 end

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from transit_redis.core import turns
 from transit_redis.core.mail import Process
-from transit_redis.core.turns import Proposal, Refusal
+from transit_redis.core.turns import Proposal, Refusal, Standing
 from transit_redis.store import scripts
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
@@ -27,8 +27,9 @@ for i = 1, #ARGV do
   end
   local proposal = { position = number(), turns = number(), input = word() }
   proposal.is_first = word() == 'True'
-  local is_holder, stored, now = word() == 'True', word(), number()
-  answers[i] = turns.refusal(process, proposal, is_holder, stored, now) or false
+  local standing = { is_holder = word() == 'True', is_permitted = word() == 'True' }
+  local stored, now = word(), number()
+  answers[i] = turns.refusal(process, proposal, standing, stored, now) or false
 end
 return answers
 """
@@ -36,14 +37,16 @@ return answers
 STATUSES = ["active", "blocked", "damaged", "retired"]
 KINDS = ["present", "withdrawn", "missing"]
 BOTH = [True, False]
+STANDINGS = [Standing(*pair) for pair in itertools.product(BOTH, BOTH)]
 
 
 def ask_lua(client, questions):
     source = scripts.link(_PROBE, shebang=False, read=scripts.read_source).source
     lines = [
         f"{p.status} {p.turns} {p.admitted} {p.consumed} {p.cutoff} {p.window} "
-        f"{o.position} {o.turns} {o.input} {o.is_first} {is_holder} {stored} {now}"
-        for p, o, is_holder, stored, now in questions
+        f"{o.position} {o.turns} {o.input} {o.is_first} {s.is_holder} {s.is_permitted} "
+        f"{stored} {now}"
+        for p, o, s, stored, now in questions
     ]
     (answers,) = run(client.execute(0, [Plain("EVAL", source, 0, *lines)]))
     return [answer and Refusal(answer.decode()) for answer in answers]
@@ -60,7 +63,7 @@ def boundaries():
         seen,
         stored,
     ), first, holds in itertools.product(
-        ["active", "retired"], moments, progress, [2, 3], inputs, BOTH, BOTH
+        ["active", "retired"], moments, progress, [2, 3], inputs, BOTH, STANDINGS
     ):
         cutoff, window, now = moment
         process = Process(
@@ -92,7 +95,7 @@ def questions(draw):
     proposal = Proposal(draw(near(consumed + 1)), draw(near(taken)), seen, is_first)
     stored = draw(st.just(seen) | st.sampled_from(KINDS))
     now = draw(st.just(0) | near(cutoff) | near(cutoff + window) | numbers)
-    return process, proposal, draw(st.sampled_from([True, True, False])), stored, now
+    return process, proposal, draw(st.sampled_from(STANDINGS[:1] * 4 + STANDINGS)), stored, now
 
 
 def test_they_agree_at_every_boundary(queue):

@@ -30,7 +30,12 @@ def test_a_watcher_of_a_call_is_noted_once(queue):
     call = here.ask(pid, keep=50)
     for watcher in ("", "one", "two", "one"):
         here.answer(pid, call, watcher)
-    assert queue.redis("HGET", "calls", call).split() == [b"waiting", b"50", b"one", b"two"]
+    assert queue.redis("HGET", "calls", f"{call} {pid}").split() == [
+        b"waiting",
+        b"50",
+        b"one",
+        b"two",
+    ]
 
 
 def test_a_sweep_removes_a_bounded_number_of_replies(queue):

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.scripts.process_driver import Processes, job, message
-from transit_redis import TransitError
 from transit_redis.store import scripts
 from transit_redis.store.durability import Durability
 from transit_redis.store.flow import run
@@ -26,12 +25,17 @@ def test_the_setting_is_given_at_creation_and_changed_only_on_purpose(queue):
     assert queue.open()[7] == b"1 0"
 
 
+def call_once(queue, name, **args):
+    """With nothing mended after a refusal."""
+    script = scripts.load(name, queue.client.shebang)
+    args |= {"partition": 0, "queue": "q", "now": "", "proof": ""}
+    words = [*map(queue.key, script.keys), *(args[each] for each in script.args)]
+    return run(send_once(queue.client, "EVAL", script.source, len(script.keys), *words))
+
+
 def test_a_caller_that_goes_by_another_setting_is_refused_before_any_write(queue):
     before = queue.dump()
-    script = scripts.load("configure", queue.client.shebang)
-    args = {"partition": 0, "queue": "q", "now": "", "wanted": "2 0", "durability": "1 0"}
-    words = [*map(queue.key, script.keys), *(args[name] for name in script.args)]
-    reply = run(send_once(queue.client, "EVAL", script.source, len(script.keys), *words))
+    reply = call_once(queue, "configure", wanted="2 0", durability="1 0")
     assert "TRANSIT unopened" in str(reply)
     assert queue.dump() == before
 
@@ -59,6 +63,5 @@ def test_a_turns_job_waits_for_a_courier_if_the_realm_is_durable(queue, setting,
 def test_a_mark_always_writes_but_makes_no_partition(queue):
     assert [queue.call("mark"), queue.call("mark")] == [1, 2]
     queue.redis("DEL", "meta")
-    with pytest.raises(TransitError, match="not there"):
-        queue.call("mark")
+    assert "TRANSIT unopened" in str(call_once(queue, "mark", durability=""))
     assert queue.dump() == {}

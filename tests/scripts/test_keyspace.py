@@ -1,7 +1,6 @@
 """What holds for every script: its keys, their lack of a TTL, and the storage format."""
 
 import itertools
-from importlib import resources
 
 import pytest
 
@@ -13,10 +12,7 @@ from transit_redis.core.errors import Full, Incompatible
 from transit_redis.store import exchange, keys, presence, requests, scripts
 from transit_redis.store.flow import run
 
-SCRIPTS = sorted(
-    path.name.removesuffix(".lua")
-    for path in (resources.files("transit_lua") / "scripts").iterdir()
-)
+SCRIPTS = scripts.names()
 
 
 def tour_processes(here):
@@ -36,6 +32,7 @@ def tour_processes(here):
     here.errands()
     here.script("census", stopped=1, cursor=0)
     here.script("acknowledge")
+    here.script("undelivered")
 
 
 def tour_flows(flows):
@@ -79,6 +76,8 @@ def tour(queue):
     queue.call("peek")
     queue.call("configure", wanted="0 0")
     queue.call("mark")
+    queue.app.principals.add("someone")
+    queue.app.principals.whoami()
     queue.sweep()
     queue.stats()
     run(presence.announce(queue.client, "worker", {}, 60_000))

@@ -10,20 +10,13 @@ from tests.support.waiting import wait_for
 from tests.topologies.helpers import PATIENT, assert_all_works
 from transit_redis import Denied, JobFailed
 
-COMMANDS = (
-    "+evalsha +eval +script|load +time +info +wait +cluster|slots +ssubscribe +spublish "
-    "+blpop +exists +unlink +hdel +hexists +hget +hgetall +hincrby +hlen +hmget +hscan +hset "
-    "+hsetnx +hvals +llen +lpos +lpush +lrange +ltrim +rpush +sadd +scard +smembers "
-    "+zadd +zcard +zcount +zlexcount +zrange +zrangebylex +zrangebyscore +zrank +zrem "
-    "+zremrangebylex +zscore"
-)
 
-
-def add_user(servers, realm, *changes):
+def add_user(servers, rule, realm, *changes):
     """The user has the realm's name."""
-    rule = f"reset on >hunter2 resetchannels ~transit:{realm}:* &transit:{realm}:* {COMMANDS}"
     for server in servers:
-        server.redis.execute_command("ACL", "SETUSER", realm, *rule.split(), *changes)
+        server.redis.execute_command(
+            "ACL SETUSER", realm, "reset", "on", ">hunter2", *rule, *changes
+        )
 
 
 def as_user(url, name, password="hunter2"):
@@ -39,11 +32,12 @@ def refusals(servers, realm):
 def test_the_least_rule_is_refused_nothing(request, topology, realm, connect, serve_actors):
     if topology == "cluster":
         group = request.getfixturevalue("cluster")
-        servers, url = group.servers, as_user(group.url, realm)
+        servers, url = group.servers, group.url
     else:
         servers = request.getfixturevalue("start_pair")()
-        url = as_user(servers[0].url, realm)
-    add_user(servers, realm)
+        url = servers[0].url
+    add_user(servers, connect(url).realm.acl(), realm)
+    url = as_user(url, realm)
     worker, app = serve_actors(url=url), connect(url)
     assert_all_works(app)
     with pytest.raises(JobFailed):
@@ -61,7 +55,7 @@ def test_the_least_rule_is_refused_nothing(request, topology, realm, connect, se
 
 
 def test_a_wrong_user_or_realm_is_denied(cluster, realm, connect):
-    add_user(cluster.servers, realm)
+    add_user(cluster.servers, connect(cluster.url).realm.acl(), realm)
     with actors.make(as_user(cluster.url, realm), f"{realm}-other") as neighbour:
         strangers = [as_user(cluster.url, "nobody"), as_user(cluster.url, realm, "hunter3")]
         for app in [neighbour, *map(connect, strangers)]:
@@ -73,14 +67,14 @@ def test_a_wrong_user_or_realm_is_denied(cluster, realm, connect):
 
 
 def test_a_user_who_may_not_ask_for_the_slots_is_denied(cluster, realm, connect):
-    add_user(cluster.servers, realm, "-cluster|slots")
+    add_user(cluster.servers, connect(cluster.url).realm.acl(), realm, "-cluster|slots")
     with pytest.raises(Denied, match=r"cluster\|slots"):
         connect(as_user(cluster.url, realm), deadline=10).enqueue("echo")
 
 
 def test_a_user_without_info_is_not_taken_to_lack_replicas(cluster, realm, connect):
     connect(cluster.url).enqueue("echo")
-    add_user(cluster.servers, realm, "-info")
+    add_user(cluster.servers, connect(cluster.url).realm.acl(), realm, "-info")
     app = connect(as_user(cluster.url, realm))
     assert app.enqueue("echo").status() == "queued"
     assert not [each for each in app.client.failing.values() if "too few" in each.why]

@@ -16,7 +16,7 @@ class SlowDispatcher:
         self.uplink = self
         self.feeds, self.feed_ran_dry = {}, {}
 
-    async def persist(self, _survey, _partition, _known, queues):
+    async def unless_denied(self, _survey, _partition, _known, queues, _right):
         await asyncio.sleep(0)
         outlooks = [Outlook(0 if queue == "found" else None, []) for queue in queues]
         return Routes("1", [("found", "task")]), outlooks

@@ -17,11 +17,13 @@ from transit_redis.api import listing, naming, submission, watching
 from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
 from transit_redis.api.listing import JobPage, Selection, Statuses
+from transit_redis.api.principals import Principals
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
+from transit_redis.api.realm import Realm
 from transit_redis.api.registry import Registry
 from transit_redis.api.resolving import Resolvers
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
@@ -84,6 +86,8 @@ class App:
         self._given: dict[str, Any] = {}
         self._client: Client | None = None
         self._lock = threading.Lock()
+        self.realm = Realm(self)
+        self.principals = Principals(self)
         self.configure(url, realm, token, **tuning)
 
     def __repr__(self) -> str:
@@ -106,6 +110,11 @@ class App:
         self.settings = Settings.of(**given)
         self.close()
         self._given, self._client = given, None
+
+    def adopt_token(self, token: str) -> None:
+        """Uses it from the next call on. Unlike `configure`, it keeps its connections."""
+        self.client.adopt(token)
+        self._given["token"], self.settings = token, self.client.settings
 
     @property
     def client(self) -> Client:

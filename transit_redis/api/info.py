@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from transit_redis.core import control, records
+from transit_redis.core import control, grants, records
 from transit_redis.core.ids import PactId
 from transit_redis.core.mail import describe_task
 from transit_redis.core.records import Failure, Pact
@@ -114,6 +114,8 @@ def _error(pact: Pact, failure: Failure | None) -> str | None:
     if pact.cause.startswith("after "):
         _, status, source = pact.cause.split(" ", 2)
         return f"It comes after job {source}, which {records.ending(status)}. {text or ''}".rstrip()
+    if pact.cause.startswith("denied "):
+        return grants.describe_denial(pact.cause)
     return text or _CAUSES.get(pact.cause)
 
 
@@ -131,7 +133,7 @@ def attempt_of(pact: Pact) -> Attempt:
         worker=pact.worker,
         started_at=to_datetime(started_at),
         finished_at=to_datetime(finished_at) if pact.ended_at else None,
-        outcome=pact.cause or pact.status or "running",
+        outcome=pact.cause.partition(" ")[0] or pact.status or "running",
         error=_error(pact, failure),
         traceback=failure.traceback or None if failure else None,
         error_class=failure.class_path or None if failure else None,

@@ -30,6 +30,14 @@ class Uncertain(TransitError):
         self.request = request
 
 
+class Incomplete(Uncertain):
+    """A change to the whole realm did not reach these `partitions`. It is safe to repeat."""
+
+    def __init__(self, message: str, partitions: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.partitions = partitions
+
+
 class Conflict(TransitError):
     """A request or an idempotency key was used before with other contents, or a name is taken."""
 
@@ -52,6 +60,14 @@ class Retired(TransitError):
 
 class Denied(TransitError):
     """The credentials are wrong, or do not allow this."""
+
+
+class BadToken(Denied):
+    """The realm is secured and the token is missing or unknown, or it is open and there is one."""
+
+
+class NotGranted(Denied):
+    """The token's principal lacks a grant. That says nothing of an earlier, unanswered request."""
 
 
 class NotFound(TransitError, LookupError):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from transit_redis.core.ids import PROCESS_PREFIX
 
-_TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?(?:@([0-9]+))?")
+_TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?(?:@([0-9]+))?(?:\x1e(.+))?")
 
 
 class Process(NamedTuple):
@@ -31,6 +31,11 @@ class Process(NamedTuple):
     marks: str = ""
     name: str = ""
     """The partition that holds its name, a space, and the name."""
+    owner: str = ""
+    """The one principal that may run it, if it has been handed to one."""
+    handoff: str = ""
+    """The id of the handoff that has quiesced it, or "=" and that of the last to have ended."""
+    resources: str = ""
 
     @classmethod
     def read(cls, text: bytes) -> "Process":
@@ -61,6 +66,8 @@ class Need(NamedTuple):
     method: str | None = None
     sent_by: int = 0
     """The revision of the code that sent the next input, which may be newer than the state."""
+    owner: str | None = None
+    """Redis adds it for a process that only one principal may run."""
 
     def __str__(self) -> str:
         method = f":{self.method}" if self.method else ""
@@ -70,7 +77,7 @@ class Need(NamedTuple):
     @classmethod
     def read(cls, task: str) -> "Need | None":
         match = _TASK.fullmatch(task)
-        return cls(match[1], int(match[2]), match[3], int(match[4] or 0)) if match else None
+        return match and cls(match[1], int(match[2]), match[3], int(match[4] or 0), match[5])
 
 
 def describe_task(task: str) -> str:
@@ -78,7 +85,8 @@ def describe_task(task: str) -> str:
         method = f" with the method {need.method}" if need.method else ""
         upgrade = f", and an upgrade from revision {need.revision}" if need.sent_by else ""
         revision = need.sent_by or need.revision
-        return f"revision {revision} of the process {need.kind}{method}{upgrade}"
+        owner = f", and the token of {need.owner}" if need.owner else ""
+        return f"revision {revision} of the process {need.kind}{method}{upgrade}{owner}"
     return f"the task {task!r}"
 
 

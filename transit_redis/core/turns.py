@@ -14,6 +14,7 @@ class Refusal(StrEnum):
 
     RETIRED = "retired"
     GENERATION = "generation"
+    DENIED = "denied"
     CUTOFF = "cutoff"
     REVISION = "revision"
     INPUT = "input"
@@ -28,6 +29,7 @@ class Refusal(StrEnum):
 _EXPLANATIONS = {
     Refusal.RETIRED: "the process has retired",
     Refusal.GENERATION: "another claim has taken the process over",
+    Refusal.DENIED: "this worker's principal lacks a grant that it needs",
     Refusal.CUTOFF: "the process's lifetime has ended",
     Refusal.REVISION: "the state that it started from is no longer the committed one",
     Refusal.INPUT: "its input is not the next one",
@@ -48,14 +50,29 @@ class Proposal:
     """Whether it is the first turn since the claim, the one that the claim authorised."""
 
 
-def refusal(
-    process: Process, proposal: Proposal, is_holder: bool, stored: InputKind, now: int
-) -> Refusal | None:
-    """`is_holder` is the lifecycle's word on the retainer, which carries the generation."""
+@dataclass(frozen=True, slots=True)
+class Standing:
+    is_holder: bool
+    """The lifecycle's word on the retainer, which carries the generation."""
+    is_permitted: bool
+    """Whether the caller may execute the process now."""
+
+
+def standing_refusal(process: Process, standing: Standing) -> Refusal | None:
     if process.status == "retired":
         return Refusal.RETIRED
-    if not is_holder:
+    if not standing.is_holder:
         return Refusal.GENERATION
+    if not standing.is_permitted:
+        return Refusal.DENIED
+    return None
+
+
+def refusal(
+    process: Process, proposal: Proposal, standing: Standing, stored: InputKind, now: int
+) -> Refusal | None:
+    if found := standing_refusal(process, standing):
+        return found
     is_settling = proposal.is_first and now < process.cutoff + process.window
     if process.cutoff > 0 and now >= process.cutoff and not is_settling:
         return Refusal.CUTOFF

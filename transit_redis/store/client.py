@@ -1,18 +1,20 @@
 """Calls scripts in a realm: opens partitions, loads scripts, and tries again until a deadline."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import redis
 
 from transit_redis.core.errors import NotFound, TransitError
 from transit_redis.core.ids import Location
-from transit_redis.store import attempt, keys, opening, refusals, scripts
+from transit_redis.store import attempt, keys, opening, refusals, scripts, tokens
 from transit_redis.store.commands import FIRST_TIMEOUT, Call, Command
 from transit_redis.store.durability import Unconfirmed
 from transit_redis.store.flow import Flow, Pause
@@ -39,6 +41,13 @@ class Failing(NamedTuple):
     why: str
 
 
+class Guise(NamedTuple):
+    """How the calls of one thread or task differ from the client's own."""
+
+    proof: str
+    create: bool
+
+
 class Client:
     def __init__(self, settings: Settings, *, async_limit: int = 32) -> None:
         self.settings = settings
@@ -58,8 +67,26 @@ class Client:
         self.clock: Callable[[], int] | None = None
         """Stands in for Redis's clock, in tests."""
         self.shebang = True
+        self._own = Guise(tokens.proof(settings.realm, settings.token), settings.create)
+        self._guise: ContextVar[Guise] = ContextVar("transit_guise")
         self._head = functools.lru_cache(maxsize=4096)(self._make_head)
         _clients.add(self)
+
+    @property
+    def guise(self) -> Guise:
+        return self._guise.get(self._own)
+
+    @contextlib.contextmanager
+    def disguised(self, **changes: Any) -> Iterator[None]:
+        mark = self._guise.set(self.guise._replace(**changes))
+        try:
+            yield
+        finally:
+            self._guise.reset(mark)
+
+    def adopt(self, token: str) -> None:
+        self.settings = dataclasses.replace(self.settings, token=token)
+        self._own = self._own._replace(proof=tokens.proof(self.settings.realm, token))
 
     def close(self) -> None:
         self.listener.close()
@@ -96,9 +123,16 @@ class Client:
         return (b"EVALSHA", script.sha, len(declared), *declared), script.args
 
     def pack(
-        self, script: str, location: Location, args: Mapping[str, Any], rest: Sequence[bytes] = ()
+        self,
+        script: str,
+        location: Location,
+        args: Mapping[str, Any],
+        rest: Sequence[bytes] = (),
+        with_source: bool = False,
     ) -> bytes:
         head, names = self._head(script, location, self.shebang, self.topology.mode)
+        if with_source:
+            head = (b"EVAL", scripts.load(script, self.shebang).source, *head[2:])
         opened = self.opened.get(location.partition)
         args = {
             "now": self.clock() if self.clock else b"",
@@ -106,6 +140,7 @@ class Client:
             "queue": location.queue,
             "durability": opened.durability_text if opened else b"",
             "silence": self.silence_millis,
+            "proof": self._guise.get(self._own).proof,
             **args,
         }
         return pack_command((*head, *map(args.__getitem__, names), *rest))

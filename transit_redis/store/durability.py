@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import redis
 
 from transit_redis.core.ids import Location
-from transit_redis.store import scripts
 from transit_redis.store.flow import Flow
 from transit_redis.store.links import Link, RoundTrip, pack_command
 
@@ -54,8 +53,7 @@ def confirm(client: "Client", link: Link, partition: int, timeout: float) -> Flo
     """
     wanted = client.opened[partition].durability
     millis = max(min(wanted.patience, int(timeout * 1000)), 50)
-    source = scripts.load("mark", client.shebang).source
-    mark = pack_command((b"EVAL", source, 1, client.key("meta", Location(partition, ""))))
+    mark = client.pack("mark", Location(partition, ""), {"durability": ""}, with_source=True)
     commands = [mark, pack_command(wanted.command(millis))]
     marked, reply = yield RoundTrip(link, commands, millis / 1000 + timeout)
     if isinstance(marked, redis.exceptions.NoPermissionError):

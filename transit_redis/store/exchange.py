@@ -1,6 +1,7 @@
 """The exchange: a holder's heartbeats, releases and settles, and its next claim, in one call."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _ANY_BYTES = "surrogateescape"
 
 PARKED = "task:"
 SUSPECT = "suspect:"
+OWNED = "\x1e"
 
 
 class Verdict(NamedTuple):
@@ -63,9 +65,15 @@ def catalog_line(task: str, lane: int, cost: int, slow: bool, once: bool, inputs
     return f"\n{task}\t{lane} {cost} {slow:d} {once:d} {inputs}"
 
 
-def sources(lines: Iterable[str]) -> list[str]:
-    """A queue's places in the order that they are served, with these parked and suspect lines."""
-    return ["high", *(line for line in lines if line not in ("high", "low")), "ready", "low"]
+def sources(lines: Iterable[str], *, ready_first: bool = False) -> list[str]:
+    """A queue's places in the order that they are served, with these parked and suspect lines.
+
+    A process that was handed to a principal always goes back to its line. Such lines and the ready
+    list take turns to go first, so that neither starves the other.
+    """
+    others = [line for line in lines if line not in ("high", "low")]
+    later = [line for line in others if ready_first and OWNED in line]
+    return ["high", *(line for line in others if line not in later), "ready", *later, "low"]
 
 
 class Demand(NamedTuple):
@@ -111,6 +119,7 @@ class Reply(NamedTuple):
     """Why each refused commit was."""
     unconfirmed: Uncertain | None = None
     """The replicas lack the claim, so no `at_most_once` job of it may start."""
+    is_denied: bool = False
 
 
 def recent_cap(client: Client) -> int:
@@ -171,6 +180,17 @@ def read(reply: list[Any]) -> Reply:
         missing,
         {local: reason.decode() for local, _, reason in refusals if reason},
     )
+
+
+def denied(mutation: Mutation) -> Reply:
+    """In place of a reply, for a caller who may not serve the queue: every order is refused."""
+    refused: list[bytes] = []
+    rest = iter(mutation.rest)
+    for head in rest:
+        count, is_reported = map(int, head.split()[-2:])
+        refused += list(itertools.islice(rest, count * (1 + is_reported)))[:count]
+    reasons = dict.fromkeys(refused, "denied")
+    return Reply(refused, [], Outlook(None, []), None, False, 0, reasons, is_denied=True)
 
 
 def _starts_what_cannot_be_repeated(reply: list[Any]) -> bool:

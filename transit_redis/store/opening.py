@@ -103,7 +103,7 @@ def _args(client: "Client", partition: int, server: Server, *, complete: bool) -
         "nonce": secrets.token_hex(8),
         "partitions": first.partitions if first else last.partitions if last else size,
         "wanted": str(durability),
-        "create": int(client.settings.create and not _is_blind(client, partition)),
+        "create": int(client.guise.create and not _is_blind(client, partition)),
         "known": last.installation if last else "some" if first and first.is_complete else "",
         "since": client.seen.get(partition, ""),
         "complete": int(complete),

@@ -9,7 +9,7 @@ from transit_redis.core.mail import Birth, Process
 from transit_redis.core.records import Pact
 from transit_redis.store import keys, refusals, requests
 from transit_redis.store.client import Client
-from transit_redis.store.commands import Call, Plain
+from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation
 
@@ -193,7 +193,7 @@ def census(client: Client, *, stopped: bool, limit: int) -> Flow[dict[PactId, Pr
         cursor = b"0"
         while len(found) < limit:
             args = {"stopped": int(stopped), "cursor": cursor}
-            cursor, flat = yield from client.call("census", Location(partition, ""), args)
+            cursor, flat, _ = yield from client.call("census", Location(partition, ""), args)
             for local, text in zip(flat[::2], flat[1::2], strict=True):
                 process = Process.read(text)
                 found[PactId(local.decode(), Location(partition, process.queue))] = process
@@ -205,8 +205,8 @@ def census(client: Client, *, stopped: bool, limit: int) -> Flow[dict[PactId, Pr
 def count_stopped(client: Client) -> Flow[int]:
     total = 0
     for partition in range((yield from client.partitions())):
-        command = Plain(b"ZCARD", client.key("stopped", Location(partition, "")))
-        total += (yield from client.execute(partition, [command]))[0]
+        args = {"stopped": 1, "cursor": 0}
+        total += (yield from client.call("census", Location(partition, ""), args))[2]
     return total
 
 
@@ -222,8 +222,7 @@ def undelivered(client: Client) -> Flow[list[Undelivered]]:
     """The latest outputs that could not be admitted, newest first."""
     found = []
     for partition in range((yield from client.partitions())):
-        command = Plain(b"LRANGE", client.key("undelivered", Location(partition, "")), 0, -1)
-        for entry in (yield from client.execute(partition, [command]))[0]:
+        for entry in (yield from client.call("undelivered", Location(partition, ""), {})):
             at, *rest = entry.decode().split("\t")
             found.append(Undelivered(int(at), *rest))
     return sorted(found, reverse=True)

@@ -9,7 +9,7 @@ from transit_redis.store import exchange
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call, Plain, always
 from transit_redis.store.exchange import Outlook
-from transit_redis.store.flow import Flow
+from transit_redis.store.flow import Flow, Pause
 
 
 class Routes(NamedTuple):
@@ -23,32 +23,33 @@ class Routes(NamedTuple):
 
 
 def survey(
-    client: Client, partition: int, known: Routes, queues: Sequence[str] = ()
+    client: Client, partition: int, known: Routes, queues: Sequence[str] = (), right: str = "read"
 ) -> Flow[tuple[Routes, list[Outlook]]]:
     """The partition's routes and the outlook of each of `queues`, in one round trip."""
-    calls = [routes_call(partition, known)]
+    calls = [routes_call(partition, known, right)]
     calls += [Call("peek", Location(partition, queue), {}) for queue in queues]
     news, *outlooks = yield from client.execute(partition, calls)
     routes = yield from read_routes(client, partition, known, news)
     return routes, list(map(exchange.read_outlook, outlooks))
 
 
-def routes_call(partition: int, known: Routes) -> Call:
-    return Call("routes", Location(partition, ""), {"known": known.version})
+def routes_call(partition: int, known: Routes, right: str) -> Call:
+    """For the queues over which the caller has `right`: see `lua/authority.lua`."""
+    return Call("routes", Location(partition, ""), {"known": known.version, "right": right})
 
 
 def read_routes(client: Client, partition: int, known: Routes, news: Any) -> Flow[Routes]:
     if news is not None:
-        installation, routes = news
+        installation, version, routes = news
         if installation.decode() != client.opened[partition].installation:
             yield from client.execute(partition, [])  # Another client has made the realm anew.
         pairs = [route.decode(errors="replace").partition("\t")[::2] for route in routes]
-        known = Routes(f"{installation.decode()} {len(routes)}", pairs)
+        known = Routes(version.decode(), pairs)
     return known
 
 
 def locations(client: Client) -> Flow[list[Location]]:
-    """Every share of a queue that has ever been enqueued on."""
+    """Every share of a queue that has ever been enqueued on, and that the caller may read."""
     found = []
     for partition in range((yield from client.partitions())):
         routes, _ = yield from survey(client, partition, Routes())
@@ -65,6 +66,9 @@ def await_wake(
     }
     if new_routes:
         names[client.key("new_route", Location(partition, ""))] = None
+    if not names:
+        yield Pause(seconds)
+        return None
     command = Plain(b"BLPOP", *names, seconds)
     (reply,) = yield from client.execute(partition, [command], blocks_for=seconds)
     return names[reply[0]] if reply else None

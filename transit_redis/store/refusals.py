@@ -3,7 +3,7 @@
 import redis
 from redis import exceptions
 
-from transit_redis.core import errors
+from transit_redis.core import errors, grants
 from transit_redis.store.durability import Unconfirmed
 from transit_redis.store.settings import Settings
 
@@ -81,7 +81,32 @@ def about_process(why: str, subject: str) -> errors.TransitError:
     return errors.NotFound(f"{subject} is not a process of that class in this realm.")
 
 
+def _about_authority(why: str, detail: str, realm: str) -> errors.TransitError:
+    if why == "denied":
+        principal, right, scope = detail.split(" ", 2)
+        return errors.NotGranted(
+            f"The principal {principal!r} lacks {grants.describe_need(right, scope)}. "
+            "An administrator can give it with: transit principals grant"
+        )
+    if why == "unsecured":
+        has_lost = detail == "since"
+        return (errors.HistoryLost if has_lost else errors.BadToken)(
+            f"The realm {realm!r} {'has lost its data and ' * has_lost}is not secured, so a client "
+            "with a token will not use it. Run `transit realm secure`, or give no token."
+        )
+    if detail == "none":
+        return errors.BadToken(
+            f"The realm {realm!r} is secured. Give a token, by TRANSIT_TOKEN or App(token=...)."
+        )
+    return errors.BadToken(
+        f"The realm {realm!r} does not know this token. It may have been rotated, or its principal "
+        "removed. Ask an administrator for a new one."
+    )
+
+
 def _own_refusal(why: str, detail: str, settings: Settings) -> errors.TransitError:
+    if why in ("denied", "unsecured", "token"):
+        return _about_authority(why, detail, settings.realm)
     if why == "format":
         return errors.Incompatible(
             f"The realm {settings.realm!r} is stored in format {detail}, which is newer than this "

@@ -255,7 +255,9 @@ def reconcile(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
     replies = []
     for part in parts:
         part.exposed = True
-        question = _Question("reconcile", part.location, part.guard_args(client), (), bool)
+        about = part.args["id"] if part.script in ("send", "operate") else ""
+        args = {"about": about, **part.guard_args(client)}
+        question = _Question("reconcile", part.location, args, (), bool)
         replies += yield from client.execute(part.location.partition, [question])
     return replies
 

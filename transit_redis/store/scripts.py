@@ -3,7 +3,7 @@
 A script's keys and arguments are declared by using them: each `keys.name` and `args.name` in the
 linked source becomes a key or an argument of the call, so no key can go undeclared. `args.rest` is
 the index in ARGV of whatever follows the named arguments. The client supplies `now`, `partition`,
-`queue`, `durability` and `silence`.
+`queue`, `durability`, `silence` and `proof`.
 """
 
 import functools
@@ -83,6 +83,11 @@ def link(
     ).encode()
     sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
     return Script(source, sha, keys, args)
+
+
+def names() -> list[str]:
+    folder = resources.files("transit_lua") / "scripts"
+    return sorted(path.name[:-4] for path in folder.iterdir() if path.name.endswith(".lua"))
 
 
 @functools.cache

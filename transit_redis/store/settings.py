@@ -36,6 +36,8 @@ class Settings:
         for name in ("url", "realm", "token"):
             if name not in values and (value := os.environ.get(f"TRANSIT_{name.upper()}")):
                 values[name] = value
+        if isinstance(token := values.get("token"), str):
+            values["token"] = token.strip("\ufeff \t\r\n") or None  # As read from a file.
         for name in ("deadline", "retry_horizon"):
             if name in values:
                 values[name] = units.positive_millis(name, values[name]) / 1000
@@ -47,6 +49,8 @@ class Settings:
                 "A realm's name is 1 to 64 letters, digits, dots, dashes and underscores, "
                 f"not {self.realm!r:.80}."
             )
+        if not isinstance(self.token, str | None):
+            raise Invalid(f"A token is a str, not {type(self.token).__name__}.")
         if self.partitions is not None:
             units.whole_number("partitions", self.partitions, 1, MAX_PARTITIONS)
         urls.parse(self.url)

@@ -26,12 +26,17 @@ class Upkeep(NamedTuple):
 def step(client: Client, partition: int, last: Upkeep) -> Flow[Upkeep]:
     """It covers every queue, also one that has lost its last worker."""
     sweeps = queues.sweep_calls(client, partition, last.routes.queues(), last.is_shedding)
-    commands: list[Command] = [queues.routes_call(partition, last.routes), *sweeps]
+    commands: list[Command] = [queues.routes_call(partition, last.routes, "serve"), *sweeps]
     commands.append(Plain(b"HEXISTS", client.key("meta", Location(partition, "")), b"lost_at"))
     can_ask = partition in client.opened and client.opened[partition].can_ask
     if can_ask:
         commands.append(Plain(b"INFO", b"memory"))
-    news, *replies = yield from client.execute(partition, commands)
+    try:
+        news, *replies = yield from client.execute(partition, commands)
+    except Denied:
+        if not sweeps:
+            raise
+        return Upkeep(has_more=True)  # A grant has gone since it read the routes.
     routes = yield from queues.read_routes(client, partition, last.routes, news)
     memory = read_info(b"".join(replies[len(sweeps) + 1 :]))
     limit = int(memory.get("maxmemory", 0))

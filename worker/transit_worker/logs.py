@@ -52,3 +52,13 @@ class Trouble:
         if self._reported_at is not None:
             self._reported_at = None
             log.info("Redis is answering again.")
+
+
+class Denials:
+    """Reports each when it is first met, and now and then. Other calls may be succeeding."""
+
+    def __init__(self) -> None:
+        self._troubles: dict[str, Trouble] = {}
+
+    def report(self, error: Exception) -> None:
+        self._troubles.setdefault(str(error), Trouble()).report(error)

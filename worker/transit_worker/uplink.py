@@ -4,7 +4,15 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from transit_redis import HistoryLost, PastHorizon, TransitError, Unavailable
+from transit_redis import (
+    BadToken,
+    Denied,
+    HistoryLost,
+    NotGranted,
+    PastHorizon,
+    TransitError,
+    Unavailable,
+)
 from transit_redis.core.ids import MAX_PARTITIONS
 from transit_redis.store import exchange
 from transit_redis.store.client import Client
@@ -12,7 +20,7 @@ from transit_redis.store.flow import Flow, arun
 from transit_redis.store.opening import Resized
 from transit_redis.store.requests import Mutation
 from transit_redis.store.settings import Settings
-from transit_worker.logs import Trouble
+from transit_worker.logs import Denials, Trouble
 
 T = TypeVar("T")
 
@@ -25,6 +33,9 @@ class Uplink:
         self.client = Client(settings, async_limit=4 * MAX_PARTITIONS)
         self.client.silence_millis = int(lease * 1000 / 2)
         self.trouble = Trouble()
+        self.has_started = False
+        """Until then `Denied` is raised: a worker with the wrong token should not start."""
+        self.denials = Denials()
         self.resized = asyncio.Event()
         """Set when the realm has been made anew with another number of partitions."""
 
@@ -36,6 +47,8 @@ class Uplink:
             except Resized:
                 self.resized.set()
             except TransitError as error:
+                if isinstance(error, Denied) and not self.has_started:
+                    raise
                 self.trouble.report(error)
                 await asyncio.sleep(0 if isinstance(error, Unavailable) else _PAUSE_AFTER_REFUSAL)
             else:
@@ -44,7 +57,20 @@ class Uplink:
 
     async def exchange(self, mutation: Mutation) -> exchange.Reply | None:
         """None if it has grown too old to send. Its orders are safe to send in a new one."""
-        return await self.persist(_send_unless_stale, mutation)
+        reply = await self.unless_denied(_send_unless_stale, mutation)
+        return exchange.denied(mutation) if isinstance(reply, Denied) else reply
+
+    async def unless_denied(self, operation: Callable[..., Flow[T]], /, *args: Any) -> T | Denied:
+        """For work on one queue, whose revoke must not hold up the others."""
+
+        def attempt(client: Client) -> Flow[T | Denied]:
+            try:
+                return (yield from operation(client, *args))
+            except (BadToken, NotGranted) as error:
+                self.denials.report(error)
+                return error
+
+        return await self.persist(attempt)
 
 
 def _send_unless_stale(client: Client, mutation: Mutation) -> Flow[exchange.Reply | None]:

@@ -65,6 +65,8 @@ class ProcessInfo:
     spawned_at: datetime
     cutoff: datetime | None
     retired_at: datetime | None
+    owner: str | None = None
+    """The one principal that may run it, if it has been handed to one."""
     error: str | None = None
     """Why it is retrying, waiting, blocked or damaged."""
     traceback: str | None = None
@@ -108,6 +110,7 @@ def summarise(pid: PactId, process: Process, pact: Pact | None, now: int) -> Pro
         cancelled=process.admitted - process.consumed if is_retired else 0,
         spawned_at=to_datetime(process.spawned_at),
         cutoff=to_datetime(process.cutoff) if process.cutoff else None,
+        owner=process.owner or None,
         retired_at=to_datetime(process.ended_at or process.cutoff) if is_retired else None,
     )
 

@@ -5,7 +5,15 @@ from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
 from transit_redis.core import annotations, codec, records
-from transit_redis.core.errors import HistoryLost, Invalid, JobFailed, NotFound, Reject, Retired
+from transit_redis.core.errors import (
+    HistoryLost,
+    Invalid,
+    JobFailed,
+    NotFound,
+    NotGranted,
+    Reject,
+    Retired,
+)
 from transit_redis.core.records import Pact
 
 R_co = TypeVar("R_co", covariant=True)
@@ -23,6 +31,7 @@ class OutcomeStatus(StrEnum):
     RETIRED = "retired"
     DISCARDED = "discarded"
     UNKNOWN = "unknown"
+    DENIED = "denied"
 
 
 def write_success(value: Any, what: str) -> bytes:
@@ -93,6 +102,8 @@ class Outcome(Generic[R_co]):
                 return Reject(f"An operator discarded the call {self.id}. It had no effect.")
             case OutcomeStatus.RETIRED:
                 return Retired(f"The process retired before it read the call {self.id}.")
+            case OutcomeStatus.DENIED:
+                return NotGranted(f"The worker that made the call {self.id} may not send it.")
             case OutcomeStatus.LOST:
                 return HistoryLost(f"Redis has lost the process that the call {self.id} was for.")
         return NotFound(f"The call {self.id} was for a process that is not of that class.")

@@ -8,6 +8,7 @@ from transit_worker.cli import (
     doctor,
     enqueue,
     health,
+    principals,
     processes,
     queues,
     realm,
@@ -33,3 +34,4 @@ main.add_command(queues.queues)
 main.add_command(processes.processes)
 main.add_command(realm.realm)
 main.add_command(celery.celery)
+main.add_command(principals.principals)

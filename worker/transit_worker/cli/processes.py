@@ -26,7 +26,7 @@ from transit_worker.cli.common import (
 _target = click.argument("process", metavar="PID_OR_NAME")
 
 
-def _find(app: App, process: str) -> Ref[Any]:
+def find_process(app: App, process: str) -> Ref[Any]:
     try:
         if ids.is_pid(process):
             examined = run(store.examine(app.client, ids.PactId.parse(process), ""))
@@ -88,7 +88,7 @@ def _unread_count(info: ProcessInfo) -> int:
 def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     """Show a process: its state, its unread mail, and why it is stuck."""
     app = app_for(settings)
-    ref = _find(app, process)
+    ref = find_process(app, process)
     info = ref.info()
     stored = run(store.examine(app.client, ids.PactId.parse(ref.pid), "", "state")).wanted
     state = plain(app.signature_of("").decode_result(stored)) if stored else None
@@ -136,6 +136,7 @@ def _summary(info: ProcessInfo) -> str:
         "name": info.name,
         "queue": info.queue,
         "status": info.status,
+        "owner": info.owner,
         "generation": str(info.generation),
         "inputs": f"{info.admitted:,} admitted, {info.consumed:,} consumed"
         + (f", {info.cancelled:,} cancelled" if info.cancelled else ""),
@@ -152,7 +153,7 @@ def _summary(info: ProcessInfo) -> str:
 @with_settings
 def retry(process: str, settings: dict[str, str]) -> None:
     """Have a blocked process try its input again."""
-    ref = _find(app_for(settings), process)
+    ref = find_process(app_for(settings), process)
     ref.retry()
     print_text(f"{ref.pid} will try its input again.")
 
@@ -163,7 +164,7 @@ def retry(process: str, settings: dict[str, str]) -> None:
 @with_settings
 def discard(process: str, position: int | None, settings: dict[str, str]) -> None:
     """Drop the input that a process is stuck at. That is recorded, and its caller is told."""
-    ref = _find(app_for(settings), process)
+    ref = find_process(app_for(settings), process)
     consumed = ref.info().consumed
     ref.discard(position)
     done = [_inputs(each) for each in ref.info().discards if each.first > consumed]
@@ -175,5 +176,5 @@ def discard(process: str, position: int | None, settings: dict[str, str]) -> Non
 @with_settings
 def retire(process: str, settings: dict[str, str]) -> None:
     """End a process for good, and cancel its unread mail."""
-    ref = _find(app_for(settings), process)
+    ref = find_process(app_for(settings), process)
     print_text(f"{ref.pid} has retired." if ref.retire() else f"{ref.pid} had already retired.")

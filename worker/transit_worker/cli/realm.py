@@ -1,12 +1,15 @@
 """`transit realm`"""
 
+import secrets
+
 import click
 
+from transit_redis.core.grants import checked_principal
 from transit_redis.core.ids import MAX_PARTITIONS
-from transit_redis.core.units import to_datetime
-from transit_redis.store import realm as store
+from transit_redis.store import tokens
 from transit_redis.store.flow import run
 from transit_worker.cli.common import app_for, with_settings
+from transit_worker.cli.principals import show_token
 from transit_worker.logs import count
 
 
@@ -37,13 +40,8 @@ def init(
         raise click.ClickException(
             f"The realm has {count(size, 'partition')} already, and that cannot be changed."
         )
-    if replicas is not None or fsync is not None:
-        # Lowering the setting in an emergency is not an acceptance of any loss.
-        run(store.require(app.client, replicas, fsync))
-    elif lost_at := run(store.initialise(app.client)):
-        click.echo(
-            f"Acknowledged the loss noticed at {to_datetime(lost_at):%Y-%m-%d %H:%M:%S} UTC."
-        )
+    if lost_at := app.realm.init(replicas=replicas, fsync=fsync):
+        click.echo(f"Acknowledged the loss noticed at {lost_at:%Y-%m-%d %H:%M:%S} UTC.")
     click.echo(
         f"The realm {app.settings.realm!r} at {app.settings.address} is ready, "
         f"with {count(size, 'partition')}."
@@ -55,3 +53,35 @@ def init(
             f"A write is confirmed by {count(wanted.replicas, 'replica')}"
             f"{', and is on disk' * wanted.fsync}."
         )
+
+
+@realm.command()
+@click.option("--name", default="admin", show_default=True, help="The first administrator's.")
+@with_settings
+def secure(name: str, settings: dict[str, str]) -> None:
+    """Require a token of every call, and print the first administrator's.
+
+    With that token, it finishes a run that was cut short, or secures what Redis has lost.
+    """
+    app = app_for(settings)
+    if app.settings.token is None and not app.realm.is_secured():
+        # It is shown before it is needed, so that no failure can lock everybody out.
+        token = tokens.new_token()
+        show_token(checked_principal(name), token)
+        app.configure(token=token)
+    app.realm.secure(name)
+    others = [each.name for each in app.principals.list()]
+    click.echo(f"The realm is secured. Its principals are: {', '.join(others)}.", err=True)
+
+
+@realm.command()
+@click.option("--user", help="The Redis user.  [default: transit-REALM]")
+@with_settings
+def acl(user: str | None, settings: dict[str, str]) -> None:
+    """Print the Redis command that makes a user who can reach only this realm.
+
+    It has a new, random password. Run it on every server, replicas too.
+    """
+    app = app_for(settings)
+    name = f"transit-{app.realm.name}" if user is None else checked_principal(user)
+    click.echo(f"ACL SETUSER {name} reset on >{secrets.token_hex(24)} {' '.join(app.realm.acl())}")

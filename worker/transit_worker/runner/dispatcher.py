@@ -42,6 +42,7 @@ class Dispatcher:
         self, app: App, config: Config, pages: list[Page], channel: Channel, tasks: Tasks
     ) -> None:
         self.uplink = Uplink(app.settings, config.lease)
+        self.uplink.has_started = True
         self.feeds: dict[Location, Feed] = {}
         self.pacer = Pacer(app, (config.threads, config.async_slots), not config.isolated)
         self.stock = Stock(app, self.pacer, pages, self.nudge)
@@ -191,7 +192,9 @@ class Dispatcher:
             return
         self.feeds[feed.location] = self.feeds.pop(feed.location)  # Its other partitions go first.
         limit = min(limit, MAX_BATCH, self._rota.limit(feed.location.queue))
-        sources = feed.lines if self._config.isolated else exchange.sources(feed.lines)
+        feed.ready_first = not feed.ready_first
+        in_turn = exchange.sources(feed.lines, ready_first=feed.ready_first)
+        sources = feed.lines if self._config.isolated else in_turn
         demand = Demand(
             limit, rooms, self.pacer.catalog(), sources, self._config.lease_millis, self._name
         )
@@ -230,6 +233,7 @@ class Dispatcher:
         else:
             self._close(feed, groups, set(reply.refused))
             self._learn(feed, reply)
+            feed.is_denied = reply.is_denied
             if reply.unconfirmed:
                 self._unconfirmed.report(reply.unconfirmed)
                 claimed = self.stock.hand_back_unrepeatable(claimed)

@@ -19,6 +19,9 @@ class Feed:
     """This runner took a wake-up token, and must use it or pass it on."""
     lines: list[str] = field(default_factory=list)
     """The parked or suspect lines that this runner can serve."""
+    ready_first: bool = False
+    is_denied: bool = False
+    """This worker may not serve the queue, so it leaves the wake-up tokens to those that may."""
     blocked_at: tuple[int, float] | None = None
     """The runner's progress, and the time, when there was no room for the job at the front."""
     in_flight: float = 0.0

@@ -3,7 +3,7 @@
 import asyncio
 from time import monotonic
 
-from transit_redis import App
+from transit_redis import App, Denied
 from transit_redis.core.ids import Location
 from transit_redis.core.options import DEFAULT_QUEUE
 from transit_redis.store import queues
@@ -40,17 +40,28 @@ class Lookout:
         location = Location(self._partition, queue)
         self._feeds[queue] = self._dispatcher.feeds[location] = Feed(location)
 
-    async def survey(self) -> None:
-        feeds = [feed for feed in self._feeds.values() if not feed.has_work]
+    async def _look_at(self, feeds: list[Feed]) -> bool:
+        """Returns False if this worker may not serve one of them."""
         names = [feed.location.queue for feed in feeds]
-        known, served = self._routes, len(self._feeds)
-        self._routes, outlooks = await self._dispatcher.uplink.persist(
-            queues.survey, self._partition, known, names
+        found = await self._dispatcher.uplink.unless_denied(
+            queues.survey, self._partition, self._routes, names, "serve"
         )
-        self._surveyed_at = monotonic()
+        if isinstance(found, Denied):
+            return False
+        self._routes, outlooks = found
         for feed, outlook in zip(feeds, outlooks, strict=True):
             if self._dispatcher.read_outlook(feed, outlook):
                 self._dispatcher.hint(feed)
+        return True
+
+    async def survey(self) -> None:
+        feeds = [feed for feed in self._feeds.values() if not feed.has_work]
+        known, served = self._routes, len(self._feeds)
+        all_allowed = await self._look_at([feed for feed in feeds if not feed.is_denied])
+        for feed in feeds:
+            if feed.is_denied or not all_allowed:
+                feed.is_denied = not await self._look_at([feed])
+        self._surveyed_at = monotonic()
         if self._follows_routes and self._routes is not known:
             ours = {queue for queue, task in self._routes.pairs if self._app.find(task)}
             for queue in sorted(ours - self._feeds.keys()):
@@ -80,7 +91,7 @@ class Lookout:
         queue = await self._dispatcher.uplink.persist(
             queues.await_wake,
             self._partition,
-            list(self._feeds),
+            [queue for queue, feed in self._feeds.items() if not feed.is_denied],
             _IDLE_POLL,
             new_routes=self._follows_routes,
         )

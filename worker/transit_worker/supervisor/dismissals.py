@@ -4,6 +4,7 @@ import contextlib
 import logging
 
 from transit_redis import HistoryLost, NotFound, TransitError
+from transit_redis.core import grants
 from transit_redis.core.ids import PactId, is_pid
 from transit_redis.store import jobs, processes
 from transit_redis.store.client import Client
@@ -30,6 +31,8 @@ def find_cause(client: Client, pact: PactId) -> Flow[Finding]:
             causes = [each.cause for each in (*stored.history, stored.pact) if each.cause]
             if causes[-1:] == ["cancelled"]:
                 return logging.INFO, "was cancelled"
+            if causes and causes[-1].startswith("denied "):
+                return logging.ERROR, f"has failed. {grants.describe_denial(causes[-1])[:-1]}"
     except HistoryLost:
         return _LOST
     except NotFound:

@@ -6,6 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from transit_redis import Denied
 from transit_redis.core import ids
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.turns import Refusal
@@ -91,7 +92,8 @@ class Keeper:
         """Hands back whatever a claim brought whose reply its runner will not act on."""
 
         async def ask() -> None:
-            holdings = await self._uplink.persist(exchange.recall, location, claimant)
+            found = await self._uplink.unless_denied(exchange.recall, location, claimant)
+            holdings = [] if isinstance(found, Denied) else found
             if holdings is None:
                 on_not_run()
             for holding in holdings or ():

@@ -51,12 +51,14 @@ class Station:
                 raise
             uplink.trouble.report(error)
         await uplink.persist(Client.partitions)
+        with contextlib.suppress(Unavailable):  # It is denied if it may execute nothing.
+            await arun(presence.withdraw(uplink.client, worker_name()))
         if schedules := list(map(Schedule.from_wire, declared)):
             # Before any runner starts, so that a burst runs what is due.
             first_wait = await ticks.fire(uplink, schedules, starting=True)
             if not config.burst:
                 self._tasks.start(ticks.keep_firing(uplink, schedules, first_wait, self._stopping))
-        started = monotonic()
+        started, uplink.has_started = monotonic(), True
 
         def describe() -> dict[str, Any]:
             return {

@@ -1,0 +1,98 @@
+"""Setting a realm up: `app.realm`."""
+
+import contextlib
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from transit_redis.core import units
+from transit_redis.core.errors import BadToken, Conflict, HistoryLost, Invalid, NotFound
+from transit_redis.core.grants import checked_principal
+from transit_redis.store import acl, principals, tokens
+from transit_redis.store import realm as store
+from transit_redis.store.flow import Flow, arun, run
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+
+class Realm:
+    def __init__(self, app: "App") -> None:
+        self._app = app
+
+    @property
+    def name(self) -> str:
+        return self._app.settings.realm
+
+    def __repr__(self) -> str:
+        return f"<Realm {self.name}>"
+
+    def init(self, *, replicas: int | None = None, fsync: bool | None = None) -> datetime | None:
+        """Creates the realm, and either sets its durability or acknowledges a loss.
+
+        Returns when that loss was noticed, if there was one. It deletes nothing.
+        """
+        return run(self._init(replicas, fsync))
+
+    async def ainit(
+        self, *, replicas: int | None = None, fsync: bool | None = None
+    ) -> datetime | None:
+        return await arun(self._init(replicas, fsync))
+
+    def secure(self, name: str = "admin") -> str:
+        """From now on every call needs a token. Returns that of `name`, the first administrator.
+
+        The app has that token before Redis does, so after an error it can simply be called again.
+        """
+        return run(self._secure(name))
+
+    async def asecure(self, name: str = "admin") -> str:
+        return await arun(self._secure(name))
+
+    def is_secured(self) -> bool:
+        """Whether any of it is. It needs no token."""
+        return run(self._is_secured())
+
+    async def ais_secured(self) -> bool:
+        return await arun(self._is_secured())
+
+    def acl(self) -> list[str]:
+        """The words of the least rule for `ACL SETUSER` that confines a user to this realm."""
+        return run(acl.rule(self._app.client))
+
+    async def aacl(self) -> list[str]:
+        return await arun(acl.rule(self._app.client))
+
+    def _init(self, replicas: int | None, fsync: bool | None) -> Flow[datetime | None]:
+        client = self._app.client
+        if replicas is not None:
+            units.whole_number("replicas", replicas, 0, 64)
+        with client.disguised(create=True):
+            if replicas is not None or fsync is not None:
+                # Lowering the setting in an emergency is not an acceptance of any loss.
+                yield from store.require(client, replicas, fsync)
+                return None
+            lost_at = yield from store.initialise(client)
+        return units.to_datetime(lost_at) if lost_at else None
+
+    def _is_secured(self) -> Flow[bool]:
+        client = self._app.client
+        with client.disguised(proof="", create=False), contextlib.suppress(NotFound, HistoryLost):
+            try:
+                for partition in range((yield from client.partitions())):
+                    yield from principals.permits(client, partition)
+            except BadToken:
+                return True
+        return False
+
+    def _secure(self, name: str) -> Flow[str]:
+        checked_principal(name)
+        client, token = self._app.client, self._app.settings.token
+        if token is None:
+            if (yield from self._is_secured()):
+                raise Conflict(f"The realm {self.name!r} is secured already.")
+            self._app.adopt_token(token := tokens.new_token())
+        elif not tokens.is_well_formed(token):
+            raise Invalid("That token was not made by Transit. Give none, and get a new one.")
+        with client.disguised(proof=f"?{tokens.proof(self.name, token)}", create=True):
+            yield from principals.secure(client, name, token)
+        return token

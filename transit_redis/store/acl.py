@@ -1,0 +1,33 @@
+"""The least Redis ACL rule that lets a user do everything in one realm, and nothing outside it."""
+
+import re
+
+from transit_redis.store import scripts
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
+
+_CALLED = re.compile(r"redis\.p?call\('([A-Z]+)'")
+_SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "info", "wait"}
+
+
+def rule(client: Client) -> Flow[list[str]]:
+    """Redis checks a script's commands against its caller's rule, so they are read from the Lua."""
+    yield from client.partitions()
+    commands = set(_SENT_BY_CLIENTS)
+    for name in scripts.names():
+        commands.update(map(str.lower, _CALLED.findall(scripts.load(name, True).source.decode())))
+    options = client.settings.target.options
+    needs = {
+        "cluster|slots": client.topology.mode == "cluster",
+        "waitaof": any(opened.durability.fsync for opened in client.opened.values()),
+        "select": options.get("db"),
+        "client|setname": options.get("client_name"),
+    }
+    commands.update(command for command, is_needed in needs.items() if is_needed)
+    pattern = f"transit:{client.settings.realm}:*"
+    return [
+        "resetchannels",
+        f"~{pattern}",
+        f"&{pattern}",
+        *(f"+{each}" for each in sorted(commands)),
+    ]
