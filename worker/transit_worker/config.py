@@ -24,6 +24,8 @@ class Config:
     max_jobs: int | None = None
     max_memory: int | None = None
     """Megabytes."""
+    claims_ahead: bool = True
+    """If not, a job is claimed only for a free slot, so none that lapses had been waiting."""
     log_level: str = "info"
     isolated: bool = False
     """The runner takes only jobs that are suspected of crashing runners, one at a time."""

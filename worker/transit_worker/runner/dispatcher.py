@@ -44,7 +44,8 @@ class Dispatcher:
         self.uplink = Uplink(app.settings, config.lease)
         self.uplink.has_started = True
         self.feeds: dict[Location, Feed] = {}
-        self.pacer = Pacer(app, (config.threads, config.async_slots), not config.isolated)
+        ahead = config.claims_ahead and not config.isolated
+        self.pacer = Pacer(app, (config.threads, config.async_slots), ahead)
         self.stock = Stock(app, self.pacer, pages, self.nudge)
         self.stopping = False
         self.claim_until = 0.0
