@@ -16,6 +16,9 @@ end
 
 function retention.forget(ids)
   drop_inputs(ids)
+  if redis.call('EXISTS', keys.notes) == 1 then
+    require('notes').drop(ids)
+  end
   local removed = redis.call('HDEL', keys.pacts, unpack(ids))
   redis.call('HINCRBY', keys.counters, 'forgotten', removed)
   for _, key in ipairs({ keys.states, keys.history, keys.blobs, keys.progress }) do

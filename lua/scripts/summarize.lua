@@ -2,7 +2,7 @@
 -- Reads the jobs in the rest of ARGV, without their payloads and results, until it has read enough.
 --   args.task  leaves out the jobs of other tasks, unless it is empty
 -- Returns {now, how many ids it passed, how many bytes it read, rows}. A row is a job's id, its
--- header, when it was admitted, its key, and its state, which is nil if it was too large to read.
+-- header, when it was admitted, its key, its alias, and its state or nil if that is too large.
 local glance = require('glance')
 local pacts = require('pacts')
 local partition = require('partition')
@@ -30,7 +30,7 @@ local function summarize(id)
   local state = pact.status == 'succeeded' and string.match(text, WITHOUT_RESULT) or text
   return {
     id, string.match(record, '^[^\n]*'), pacts.admitted_at(record), spec.key or '',
-    text ~= nil and (state or ''),
+    redis.call('HGET', keys.notes, id .. '=') or '', text ~= nil and (state or ''),
   }
 end
 

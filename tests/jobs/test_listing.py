@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.jobs.tasks import failing, recorder
-from transit_redis import App, Invalid, NotFound, Status, testing
+from transit_redis import App, Invalid, NotFound, NotGranted, Status, testing
 from transit_redis.store import listing
 
 
@@ -154,6 +154,17 @@ def test_a_job_past_its_keep_is_not_listed(app, clock):
     testing.drain(app)
     clock.advance(10)
     assert ids(app) == []
+
+
+def test_a_principal_lists_only_the_queues_that_it_may_read(app):
+    mine, _ = (app.enqueue("t", queue=queue) for queue in ("mine", "other"))
+    app.realm.secure()
+    token = app.principals.add("reader")
+    app.principals.grant("reader", "read", queue="mine")
+    with app.principals.acting_as(token):
+        assert ids(app) == ids(app, queue="mine") == [mine.id]
+        with pytest.raises(NotGranted):
+            app.jobs(queue="other")
 
 
 def test_only_a_finished_job_is_deleted(app, call):

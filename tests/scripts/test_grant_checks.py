@@ -32,6 +32,7 @@ ADMINISTER = giving("administer *")
 # For each script, the arguments that decide what it needs, and each grant that is enough alone.
 NEEDS = [
     ("acknowledge", {}, ADMINISTER),
+    ("annotate", {}, SEND),
     ("browse", {}, READ),
     ("browse_ready", {}, READ),
     ("cancel", {}, RUN_IT),
@@ -47,6 +48,7 @@ NEEDS = [
     ("examine", {"want": "detail"}, giving(f"read process:{PID}")),
     ("examine", {"want": "call"}, giving(f"read process:{PID}", f"send process:{PID}")),
     ("exchange", {}, SERVE),
+    ("find", {}, READ),
     ("finished", {}, READ),
     ("fire", {}, ANY_GRANT),
     ("gather", {}, READ),
@@ -55,6 +57,7 @@ NEEDS = [
     ("lookup", {"name": "free"}, ANY_GRANT),
     ("mark", {}, NO_GRANT),
     ("name", {"pid": PID}, giving(f"administer process:{PID}")),
+    ("note", {}, READ),
     ("open", {"server": "", "known": ""}, NO_GRANT),
     ("operate", {}, giving(f"administer process:{PID}")),
     ("pause", {}, RUN_IT),

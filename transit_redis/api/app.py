@@ -34,7 +34,7 @@ from transit_redis.core.mail import Need
 from transit_redis.core.options import Options
 from transit_redis.core.signatures import Signature
 from transit_redis.core.units import Duration
-from transit_redis.store import queues
+from transit_redis.store import notes, queues
 from transit_redis.store.client import Client
 from transit_redis.store.flow import arun, run
 from transit_redis.store.queues import QueueStats
@@ -273,6 +273,13 @@ class App:
     def job(self, job_id: str) -> Job[Any]:
         """A handle on the job with this id. It does no I/O."""
         return Job(self, str(PactId.parse(job_id)))
+
+    def find_job(self, alias: str, *, queue: str | None = None) -> Job[Any]:
+        """The job that `set_alias` gave this name."""
+        return Job(self, run(notes.find(self.client, alias, queue)))
+
+    async def afind_job(self, alias: str, *, queue: str | None = None) -> Job[Any]:
+        return Job(self, await arun(notes.find(self.client, alias, queue)))
 
     def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
         """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""

@@ -9,7 +9,7 @@ from transit_redis.core import records, units
 from transit_redis.core.errors import Conflict, Invalid, JobFailed
 from transit_redis.core.ids import PactId
 from transit_redis.core.units import Duration
-from transit_redis.store import jobs
+from transit_redis.store import jobs, notes
 from transit_redis.store.admission import Receipt
 from transit_redis.store.flow import Flow, arun, run
 
@@ -100,6 +100,27 @@ class Job(Generic[R_co]):
     async def adelete(self) -> None:
         await arun(self._delete())
 
+    def note(self) -> Any:
+        """What `set_note` last stored, or None."""
+        return run(self._note())
+
+    async def anote(self) -> Any:
+        return await arun(self._note())
+
+    def set_note(self, value: Any) -> None:
+        """Keeps a value with the job for as long as the job is kept."""
+        run(notes.write(self._app.client, self._pact, self._receipt, value))
+
+    async def aset_note(self, value: Any) -> None:
+        await arun(notes.write(self._app.client, self._pact, self._receipt, value))
+
+    def set_alias(self, alias: str) -> None:
+        """Gives it a name for `App.find_job`, for as long as the job is kept."""
+        run(notes.give_alias(self._app.client, self._pact, self._receipt, alias))
+
+    async def aset_alias(self, alias: str) -> None:
+        await arun(notes.give_alias(self._app.client, self._pact, self._receipt, alias))
+
     @property
     def _pact(self) -> PactId:
         return PactId.parse(self.id)
@@ -125,6 +146,10 @@ class Job(Generic[R_co]):
             raise Invalid(
                 f"Job {self.id} {state}. Only a failed, lost or cancelled job can be retried."
             )
+
+    def _note(self) -> Flow[Any]:
+        packed = yield from notes.read(self._app.client, self._pact, self._receipt)
+        return self._app.signature_of("").decode_result(packed)
 
     def _delete(self) -> Flow[None]:
         if (yield from self._act("delete")) != "done":

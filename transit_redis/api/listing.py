@@ -50,6 +50,7 @@ class JobSummary:
     error: str | None
     key: str | None
     waiting_for: str | None
+    alias: str | None
 
 
 @dataclass(frozen=True)
@@ -105,4 +106,5 @@ def _summary(app: "App", job: PactId, stored: Stored) -> JobSummary:
         error=info.error,
         key=info.key,
         waiting_for=info.waiting_for,
+        alias=stored.alias or None,
     )

@@ -30,6 +30,8 @@ class Stored(NamedTuple):
     """That of its latest attempt, if it has any."""
     key: str = ""
     payload: bytes = b""
+    alias: str = ""
+    """Only in a listing."""
 
 
 def _forgotten(job: PactId, receipt: Receipt | None) -> NotFound:

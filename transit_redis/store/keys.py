@@ -17,7 +17,7 @@ QUEUE_KEYS = frozenset(
     {"pacts", "blobs", "states", "history", "counters", "watchers", "followers", "wake"}
     | {"ready", "voided", "delayed", "leases", "lines", "agenda"}
     | {"gated", "slots", "holds", "throttled", "inputs", "progress"}
-    | {"recent", "kept", "failed"}
+    | {"recent", "kept", "failed", "notes"}
 )
 
 _CLUSTER_SLOTS = 16384

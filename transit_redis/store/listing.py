@@ -98,8 +98,11 @@ def page(
     is_wanted: Callable[[Stored], bool],
 ) -> Flow[tuple[list[Row], str | None]]:
     """Returns up to `limit` jobs, and a cursor unless there are no more."""
-    locations = yield from _locations(client, queue, task)
-    stages = _stages((yield from _now(client)), statuses)
+    locations = yield from locations_of(client, queue, task)
+    # A queue that is named must be readable. Otherwise the locations are those that are.
+    asked = locations[:1] if queue is None else [Location(0, queue)]
+    now = (yield from client.call("summarize", asked[0], {"task": ""}))[0] if asked else 0
+    stages = _stages(now, statuses)
     start = _Cursor() if cursor is None else _Cursor.read(cursor, stages)
     rows: dict[PactId, Stored] = {}
     work = 0
@@ -131,12 +134,7 @@ def page(
     return list(rows.items()), None
 
 
-def _now(client: Client) -> Flow[int]:
-    now: int = (yield from client.call("summarize", Location(0, ""), {"task": ""}))[0]
-    return now
-
-
-def _locations(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
+def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
     """Those that such a job has ever been enqueued in."""
     found = []
     for partition in range((yield from client.partitions())):
@@ -159,7 +157,7 @@ def _summarize(
             call = Call("summarize", location, {"task": task or ""}, ids)
             ((now, passed, size, rows),) = yield from client.execute(location.partition, [call])
             ids, total = ids[passed:], total + size
-            for local, header, admitted_at, key, state in rows:
+            for local, header, admitted_at, key, alias, state in rows:
                 pact = _WITH_LARGE_RESULT if state is None else Pact.read(state)
                 found[PactId(local.decode(errors="replace"), location)] = Stored(
                     read_header(header),
@@ -168,5 +166,6 @@ def _summarize(
                     [],
                     now,
                     key=key.decode(errors="replace"),
+                    alias=alias.decode(errors="replace"),
                 )
     return found, total
