@@ -12,6 +12,7 @@ from transit_worker.cli import (
     processes,
     queues,
     realm,
+    rq,
     status,
     worker,
 )
@@ -33,5 +34,6 @@ main.add_command(health.health)
 main.add_command(queues.queues)
 main.add_command(processes.processes)
 main.add_command(realm.realm)
+main.add_command(rq.rq)
 main.add_command(celery.celery)
 main.add_command(principals.principals)

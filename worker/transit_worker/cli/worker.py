@@ -30,7 +30,7 @@ def usable_cpus() -> int:
         return cpus
 
 
-def _seconds(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
+def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
     def refuse_nan(_context: object, _option: object, value: float) -> float:
         if math.isnan(value):
             raise click.BadParameter("it must be a number of seconds.")
@@ -91,8 +91,10 @@ def _weight(text: str, served: list[str]) -> tuple[str, int]:
     show_default=True,
     help="Async handlers at a time in each runner.",
 )
-@_seconds("--lease", Config.lease, 0.5, "Seconds after this worker's death that its jobs move.")
-@_seconds("--grace", Config.grace, 0, "Seconds that running jobs get after SIGTERM.")
+@seconds_option(
+    "--lease", Config.lease, 0.5, "Seconds after this worker's death that its jobs move."
+)
+@seconds_option("--grace", Config.grace, 0, "Seconds that running jobs get after SIGTERM.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is due.")
 @click.option("--max-jobs", type=click.IntRange(1), help="Replace a runner after so many jobs.")
 @click.option(
