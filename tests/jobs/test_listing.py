@@ -149,6 +149,14 @@ def test_a_job_with_a_large_result_is_listed_and_deleted(real_app):
     assert ids(real_app) == []
 
 
+def test_a_job_with_many_inputs_is_deleted(real_app):
+    inputs = recorder(real_app)[0].enqueue_many([()] * 1100)
+    job = failing(real_app, retries=0)[0].using(after=inputs).enqueue()
+    testing.drain(real_app)
+    job.delete()
+    assert ids(real_app, "failed") == []
+
+
 def test_a_job_past_its_keep_is_not_listed(app, clock):
     recorder(app, keep=10)[0].enqueue()
     testing.drain(app)

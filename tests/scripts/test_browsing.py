@@ -155,3 +155,11 @@ def test_a_deleted_job_is_no_loss_and_its_neighbours_are_forgotten_on_time(queue
     stored = queue.stored()
     assert (list(stored.pacts), stored.recent) == (ids[3:], {})
     assert (stored.counters[b"recent"], stored.counters[b"forgotten"]) == (b"0", b"3")
+
+
+def test_many_inputs_are_deleted_a_thousand_at_a_time(queue):
+    local = finish(queue, FAIL, b"")
+    fields = (word for index in range(2000) for word in (b"%b:%d" % (local, index), "outcome"))
+    queue.redis("HSET", "inputs", local + b"#", 2000, *fields)
+    assert (delete(queue, local), queue.redis("HLEN", "inputs")) == ("more", 1001)
+    assert (delete(queue, local), queue.redis("HLEN", "inputs")) == ("done", 0)
