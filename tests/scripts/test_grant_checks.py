@@ -33,6 +33,7 @@ ADMINISTER = giving("administer *")
 NEEDS = [
     ("acknowledge", {}, ADMINISTER),
     ("annotate", {}, SEND),
+    ("arrears", {}, READ),
     ("browse", {}, READ),
     ("browse_ready", {}, READ),
     ("cancel", {}, RUN_IT),
@@ -53,6 +54,7 @@ NEEDS = [
     ("fire", {}, ANY_GRANT),
     ("gather", {}, READ),
     ("govern", {}, ADMINISTER),
+    ("holders", {}, READ),
     ("inspect", {}, READ),
     ("lookup", {"name": "free"}, ANY_GRANT),
     ("mark", {}, NO_GRANT),

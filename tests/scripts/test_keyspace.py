@@ -76,6 +76,8 @@ def tour(queue):
     queue.retry(ids[5])
     queue.send(queue.frozen("delete", {"id": ids[5]}))
     queue.app.jobs(task="new")
+    queue.call("holders", first=0, last=9)
+    queue.call("arrears", late=0)
     queue.call("peek")
     queue.call("configure", wanted="0 0")
     queue.call("mark")

@@ -13,10 +13,12 @@ from collections.abc import (
 )
 from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
 
-from transit_redis.api import listing, naming, submission, watching
+from transit_redis.api import listing, naming, overview, submission, watching, workers
+from transit_redis.api.bulk import Bulk, BulkResult
 from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
-from transit_redis.api.listing import JobPage, Selection, Statuses
+from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
+from transit_redis.api.overview import Overview
 from transit_redis.api.principals import Principals
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
@@ -27,6 +29,7 @@ from transit_redis.api.realm import Realm
 from transit_redis.api.registry import Registry
 from transit_redis.api.resolving import Resolvers
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
+from transit_redis.api.workers import WorkerInfo
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
 from transit_redis.core.ids import PactId, checked_name, checked_task_name, is_pid
@@ -288,6 +291,15 @@ class App:
     async def ajobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
         return await arun(listing.page(self, status, **selection))
 
+    def bulk(self, action: str, status: Statuses = None, **chosen: Unpack[Filter]) -> BulkResult:
+        """Does `retry`, `cancel` or `delete` to every job that matches now."""
+        return run(Bulk(self, action, status, **chosen).whole())
+
+    async def abulk(
+        self, action: str, status: Statuses = None, **chosen: Unpack[Filter]
+    ) -> BulkResult:
+        return await arun(Bulk(self, action, status, **chosen).whole())
+
     def submit(self, request: Request[R] | bytes) -> R:
         """Sends a frozen request. A repeat does nothing, and returns the same job or receipt."""
         return cast(R, run(submission.submit(self, [request]))[0])
@@ -435,6 +447,20 @@ class App:
 
     async def aqueues(self) -> list[QueueStats]:
         return await arun(queues.stats(self.client))
+
+    def workers(self) -> list[WorkerInfo]:
+        """The live workers, and what each is running."""
+        return run(workers.listing(self))
+
+    async def aworkers(self) -> list[WorkerInfo]:
+        return await arun(workers.listing(self))
+
+    def overview(self) -> Overview:
+        """What is stuck and why, with the queues, the workers and the latest failures."""
+        return run(overview.survey(self))
+
+    async def aoverview(self) -> Overview:
+        return await arun(overview.survey(self))
 
     def registry(self, lease_millis: int = 10_000) -> Registry:
         """The worker's own claim, heartbeat, release and settle, for a loop of your own."""

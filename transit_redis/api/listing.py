@@ -1,12 +1,13 @@
 """Many jobs at a glance, a page at a time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from transit_redis.api.info import Status, describe, status_of
-from transit_redis.core import options, records, units
+from transit_redis.core import control, options, records, units
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import PactId, checked_name
 from transit_redis.store import listing
@@ -21,9 +22,20 @@ MAX_LIMIT = 1000
 Statuses = str | Iterable[str] | None
 
 
-class Selection(TypedDict, total=False):
+class Filter(TypedDict, total=False):
     queue: str | None
     task: str | None
+    key: str | None
+    error: str | None
+    """Part of its error's type or message, in any case."""
+    since: datetime | None
+    before: datetime | None
+    """Both are about when a job finished or, if it has not, when it was enqueued."""
+
+
+class Selection(Filter, total=False):
+    oldest_first: bool
+    """Finished jobs otherwise come newest first."""
     limit: int
     cursor: str | None
 
@@ -60,7 +72,7 @@ class JobPage:
     """Gives the next page. Only None means the end: a page may be short, or even empty."""
 
 
-def _statuses(status: Statuses) -> set[Status]:
+def statuses_of(status: Statuses) -> set[Status]:
     if status is None:
         return set(Status)
     try:
@@ -71,20 +83,50 @@ def _statuses(status: Statuses) -> set[Status]:
         ) from None
 
 
-def page(app: "App", status: Statuses, **selection: Unpack[Selection]) -> Flow[JobPage]:
+def page(
+    app: "App", status: Statuses, until: float = math.inf, /, **selection: Unpack[Selection]
+) -> Flow[JobPage]:
+    """It leaves out what is known to have been enqueued, or to have finished, after `until`."""
     for name in selection.keys() - Selection.__annotations__:
         raise options.unknown_option(name, ["status", *Selection.__annotations__])
-    wanted, queue, task = _statuses(status), selection.get("queue"), selection.get("task")
-    rows, cursor = yield from listing.page(
-        app.client,
-        wanted,
+    queue, task = selection.get("queue"), selection.get("task")
+    since, before = selection.get("since"), selection.get("before")
+    scope = listing.Scope(
+        statuses_of(status),
         None if queue is None else checked_name("queue", queue),
         None if task is None else checked_name("task", task),
-        units.whole_number("limit", selection.get("limit", 100), 1, MAX_LIMIT),
-        selection.get("cursor"),
-        lambda stored: status_of(stored) in wanted,
+        -math.inf if since is None else float(units.instant("since", since)),
+        float(until if before is None else min(until, units.instant("before", before))),
+        options.checked_flag("oldest_first", selection.get("oldest_first", False)),
+    )
+    key, error = (_text(name, selection.get(name)) for name in ("key", "error"))
+
+    def is_wanted(job: PactId, stored: Stored) -> bool:
+        status = status_of(stored)
+        at = stored.pact.ended_at if status.is_final else stored.admitted_at
+        if not at:  # Its result is too large to read, and with it the time that it finished.
+            at = stored.admitted_at if before is None else stored.now
+        return (
+            status in scope.statuses
+            and scope.since <= at <= scope.before
+            and (key is None or key == control.read_key(stored.key))
+            and (
+                not error or error.casefold() in (describe(app, job, stored).error or "").casefold()
+            )
+        )
+
+    limit = units.whole_number("limit", selection.get("limit", 100), 1, MAX_LIMIT)
+    rows, cursor = yield from listing.page(
+        app.client, scope, limit, selection.get("cursor"), is_wanted
     )
     return JobPage([_summary(app, job, stored) for job, stored in rows], cursor)
+
+
+def _text(name: str, value: object) -> str | None:
+    """An empty one is refused: from an unset variable, it would have a bulk action take all."""
+    if value is None or (isinstance(value, str) and value):
+        return value
+    raise Invalid(f"{name} must be some text, not {value!r:.80}.")
 
 
 def _summary(app: "App", job: PactId, stored: Stored) -> JobSummary:

@@ -173,15 +173,16 @@ class SortedWalk(Walk):
                 source.has_more = False
                 return
             name, ids = _read_member(source.index, member)
+            order = range(len(ids))[:: -1 if self._backwards else 1]
             if self._span.singles and len(ids) > 1:
                 self.cost += len(ids) // 20
-                source.reached = (score, name, 0)
+                source.reached = (score, name, order[-1])
                 continue
-            for n in reversed(range(len(ids))):
+            for n in order:
                 position, start = (score, name, n), source.reached or self.position
                 if not start or self._is_past(position, start):
                     source.unread.append(Candidate(source.location, ids[n], position))
-            source.reached = (score, name, 0)
+            source.reached = (score, name, order[-1])
 
 
 def _read_member(index: str, member: bytes) -> tuple[bytes, list[bytes]]:

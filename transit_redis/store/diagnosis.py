@@ -13,6 +13,7 @@ from transit_redis.store.flow import Flow
 from transit_redis.store.server import online_replicas, read_info
 
 _NEARLY_FULL = 0.9
+_FULL = 0.99
 _SETTINGS = ("appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy")
 
 
@@ -103,7 +104,8 @@ def _memory(info: dict[str, str]) -> Iterator[tuple[str, str]]:
     elif policy:
         yield "ok", f"It evicts none of Transit's keys: its maxmemory-policy is {policy}."
     if limit and (share := int(info.get("used_memory", 0)) / limit) > _NEARLY_FULL:
-        yield "warning", f"It is {share:.0%} full. Add workers, or raise maxmemory."
+        level, effect = ("error", ", and refuses new work") if share > _FULL else ("warning", "")
+        yield level, f"It is {share:.0%} full{effect}. Add workers, or raise maxmemory."
 
 
 def _persistence(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str, str]]:

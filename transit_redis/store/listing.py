@@ -15,6 +15,7 @@ from transit_redis.store import queues
 from transit_redis.store.browsing import (
     STEP,
     Candidate,
+    Point,
     Position,
     ReadyWalk,
     SortedWalk,
@@ -41,11 +42,26 @@ class _Stage(NamedTuple):
     """None for the ready lists."""
 
 
-def _stages(now: int, statuses: Collection[str]) -> list[_Stage]:
+class Scope(NamedTuple):
+    """Where to look, and in which order. Whether a job is wanted is for the caller to say."""
+
+    statuses: Collection[str]
+    queue: str | None
+    task: str | None
+    since: float
+    before: float
+    oldest_first: bool
+
+
+def _stages(now: int, scope: Scope) -> list[_Stage]:
     first, last, present = (-math.inf, b""), (math.inf, b""), (now + 1.0, b"")
 
     def lines(index: str, start: bytes, end: bytes) -> Span:
         return Span([index], (0.0, start), (0.0, end))
+
+    def finished(indexes: list[str], oldest: Point, newest: Point, singles: bool = False) -> Span:
+        start, end = sorted([oldest, newest], reverse=not scope.oldest_first)
+        return Span(indexes, start, end, singles)
 
     return [
         _Stage({"running"}, Span(["leases"], first, last)),
@@ -56,10 +72,12 @@ def _stages(now: int, statuses: Collection[str]) -> list[_Stage]:
         _Stage({"waiting", "scheduled"}, lines("gated", b"", b"\xff")),
         _Stage({"waiting"}, lines("lines", b"task:", b"task;")),
         _Stage({"scheduled"}, Span(["delayed"], present, last)),
-        _Stage({"failed", "lost"}, Span(["failed"], last, first)),
+        _Stage(
+            {"failed", "lost"}, finished(["failed"], (scope.since, b""), (scope.before + 1, b""))
+        ),
         _Stage(
             {"succeeded", "cancelled"},
-            Span(["recent", "kept"], last, present, singles="succeeded" not in statuses),
+            finished(["recent", "kept"], present, last, "succeeded" not in scope.statuses),
         ),
     ]
 
@@ -90,19 +108,18 @@ def _is_usable(part: object) -> bool:
 
 def page(
     client: Client,
-    statuses: Collection[str],
-    queue: str | None,
-    task: str | None,
+    scope: Scope,
     limit: int,
     cursor: str | None,
-    is_wanted: Callable[[Stored], bool],
+    is_wanted: Callable[[PactId, Stored], bool],
 ) -> Flow[tuple[list[Row], str | None]]:
     """Returns up to `limit` jobs, and a cursor unless there are no more."""
+    statuses, queue, task = scope[:3]
     locations = yield from locations_of(client, queue, task)
     # A queue that is named must be readable. Otherwise the locations are those that are.
     asked = locations[:1] if queue is None else [Location(0, queue)]
     now = (yield from client.call("summarize", asked[0], {"task": ""}))[0] if asked else 0
-    stages = _stages(now, statuses)
+    stages = _stages(now, scope)
     start = _Cursor() if cursor is None else _Cursor.read(cursor, stages)
     rows: dict[PactId, Stored] = {}
     work = 0
@@ -121,7 +138,7 @@ def page(
             found, size = yield from _summarize(client, candidates, task)
             for candidate in candidates:
                 job = PactId(candidate.local.decode(errors="replace"), candidate.location)
-                if job in found and job not in rows and is_wanted(found[job]):
+                if job in found and job not in rows and is_wanted(job, found[job]):
                     if len(rows) == limit:
                         return list(rows.items()), str(_Cursor(number, position))
                     rows[job] = found[job]

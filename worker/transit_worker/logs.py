@@ -3,6 +3,8 @@
 import logging
 import time
 
+from transit_redis.core.wording import count as count
+
 log = logging.getLogger("transit")
 
 _COMPLAINT_INTERVAL = 30.0
@@ -29,11 +31,6 @@ def set_up(level: str, source: str) -> None:
     logging.basicConfig(level=level.upper(), handlers=[handler])
     log.setLevel(level.upper())
     log.disabled = False
-
-
-def count(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{ending}"
 
 
 class Trouble:

@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from transit_redis import App, Invalid, TransitError
+from transit_redis.core.wording import age as age
 from transit_redis.store.settings import DEFAULT_REALM
 from transit_redis.store.urls import DEFAULT_URL
 from transit_worker.logs import as_text
@@ -100,10 +101,3 @@ def print_text(text: str, *, err: bool = False) -> None:
 
 def _as_lines(text: str) -> str:
     return "\n".join(map(as_text, text.split("\n")))
-
-
-def age(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"

@@ -60,7 +60,9 @@ class Service:
                     self.dispatcher.claim_until = until
                     self.dispatcher.nudge()
                 case ["ping"]:
-                    self._channel.send("pong")
+                    feeds = self.dispatcher.feeds.values()
+                    served = {feed.location.queue for feed in feeds if not feed.is_denied}
+                    self._channel.send("pong", sorted(served) if feeds else None)
                 case ["stop"]:
                     self.stop()
                 case ["interrupt", jobs]:

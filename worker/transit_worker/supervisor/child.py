@@ -42,6 +42,8 @@ class Child:
         """Whether it died holding any."""
         self.is_ready = False
         """Whether it has loaded the app."""
+        self.queues: list[str] | None = None
+        """Those that it serves, once it has said. It may find more as it runs."""
         self.unanswered = self.unread_pings = 0
         self.retiring_since: float | None = None
         self.is_replaced = False

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from transit_redis.store import diagnosis, presence, upkeep
@@ -11,15 +12,21 @@ from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
 _ANNOUNCE_INTERVAL = 15.0
+_NOTICE_CHANGE_WITHIN = 0.5
 _SWEEP_INTERVAL = 5.0
 _FULL_SWEEP_INTERVAL = 1.0
 _PAUSE_BETWEEN_STEPS = 0.005
 
 
 async def announce(uplink: Uplink, name: str, describe: Callable[[], dict[str, Any]]) -> None:
+    """Now and then, and soon after its description changes."""
+    started = monotonic()
     while True:
-        await uplink.persist(presence.announce, name, describe(), int(2000 * _ANNOUNCE_INTERVAL))
-        await asyncio.sleep(_ANNOUNCE_INTERVAL)
+        description, at = describe(), monotonic()
+        full = description | {"uptime_seconds": int(at - started)}
+        await uplink.persist(presence.announce, name, full, int(2000 * _ANNOUNCE_INTERVAL))
+        while monotonic() - at < _ANNOUNCE_INTERVAL and describe() == description:
+            await asyncio.sleep(_NOTICE_CHANGE_WITHIN)
 
 
 async def tend_partitions(uplink: Uplink, tasks: Tasks) -> None:

@@ -58,16 +58,22 @@ class Station:
             first_wait = await ticks.fire(uplink, schedules, starting=True)
             if not config.burst:
                 self._tasks.start(ticks.keep_firing(uplink, schedules, first_wait, self._stopping))
-        started, uplink.has_started = monotonic(), True
+        uplink.has_started = True
 
         def describe() -> dict[str, Any]:
+            host = worker_name().rpartition(":")[0]
+            served = {
+                queue
+                for child in self._children
+                for queue in (queues if child.queues is None else child.queues)
+            }
             return {
                 "name": worker_name(),
                 "app": config.app,
-                "queues": queues,
+                "queues": sorted(served),
                 "runners": config.runners,
+                "runner_names": sorted(f"{host}:{child.process.pid}" for child in self._children),
                 "schedules": [{"task": each.task, "when": str(each.timing)} for each in schedules],
-                "uptime_seconds": int(monotonic() - started),
             }
 
         self._tasks.start(self._vouch_for_leases())

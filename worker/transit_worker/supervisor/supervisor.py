@@ -144,8 +144,8 @@ class Supervisor:
                 case ["ready", settings, *offer]:
                     child.is_ready = True
                     self._tasks.start(self._set_to_work(child, Settings(**settings), offer))
-                case ["pong"]:
-                    child.unanswered = child.unread_pings = 0
+                case ["pong", queues]:
+                    child.unanswered, child.unread_pings, child.queues = 0, 0, queues
                 case ["retiring", reason]:
                     child.retire(reason)
                 case ["suspects"]:

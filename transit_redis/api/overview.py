@@ -1,0 +1,110 @@
+"""A realm at a glance, for an operator. Its cost does not grow with the number of jobs."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from transit_redis.api import listing, problems, workers
+from transit_redis.api.listing import JobSummary
+from transit_redis.api.problems import FailureGroup, Problem
+from transit_redis.api.processes import info
+from transit_redis.api.processes.info import ProcessInfo
+from transit_redis.api.workers import Running, WorkerInfo
+from transit_redis.core.errors import HistoryLost, NotGranted, Retired
+from transit_redis.core.units import to_datetime
+from transit_redis.store import activity, diagnosis, presence, processes, queues
+from transit_redis.store.flow import Flow
+from transit_redis.store.queues import QueueStats
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+_FAILURES_READ = 500
+_BLOCKED_READ = 3
+# Longer than a worker takes to come back after an outage, or to notice work unaided.
+_LATE = 10_000
+
+
+@dataclass(frozen=True)
+class Overview:
+    realm: str
+    at: datetime
+    """By Redis's clock."""
+    problems: list[Problem]
+    """What is stuck and why, the worst first."""
+    queues: list[QueueStats]
+    workers: list[WorkerInfo] | None
+    """None for a principal that may not read the whole realm."""
+    running: list[Running]
+    """The longest first, of up to 2,000."""
+    failures: list[FailureGroup]
+    """The latest 500 failed and lost jobs, by task and error, the largest group first."""
+    blocked_processes: int
+    lost_data_at: datetime | None
+
+
+def survey(app: "App") -> Flow[Overview]:
+    client = app.client
+    stats = yield from queues.stats(client)
+    locations = yield from queues.locations(client)
+    busy = {queue.name for queue in stats if queue.running}
+    running = yield from workers.running(app, [each for each in locations if each.queue in busy])
+    arrears = yield from activity.arrears(client, locations, _LATE)
+    live, findings = None, []
+    with contextlib.suppress(NotGranted):
+        live = workers.with_work((yield from presence.workers(client)), running)
+        findings = yield from diagnosis.examine(client)
+    failures = yield from _latest_failures(app, stats)
+    blocked = yield from processes.count_stopped(client)
+    examples = (yield from _blocked(app)) if blocked else []
+    undelivered = yield from processes.undelivered(client)
+    now = client.now(0)
+    found = [
+        *problems.of_servers(findings),
+        *(each for queue in stats for each in problems.of_queue(queue, live, running, arrears)),
+        *problems.of_couriers(arrears),
+        *problems.of_blocked(blocked, examples),
+        *problems.of_failures(stats, failures, to_datetime(now)),
+        *problems.of_undelivered(undelivered, now),
+    ]
+    noticed = [opened.lost_at for opened in client.opened.values() if opened.lost_at]
+    return Overview(
+        realm=app.settings.realm,
+        at=to_datetime(now),
+        problems=sorted(found, key=lambda each: problems.LEVELS.index(each.level)),
+        queues=stats,
+        workers=live,
+        running=running,
+        failures=failures,
+        blocked_processes=blocked,
+        lost_data_at=to_datetime(min(noticed)) if noticed else None,
+    )
+
+
+def _latest_failures(app: "App", stats: Sequence[QueueStats]) -> Flow[list[FailureGroup]]:
+    if not any(queue.failed for queue in stats):
+        return []
+    page = yield from listing.page(app, ["failed", "lost"], limit=_FAILURES_READ)
+    return group_failures(page.jobs)
+
+
+def group_failures(jobs: Iterable[JobSummary]) -> list[FailureGroup]:
+    """By queue, task, status and type of error. The newest job must come first."""
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.queue, job.task, job.status, job.error_type].append(job)
+    found = [FailureGroup(*key, len(members), members[0]) for key, members in groups.items()]
+    return sorted(found, key=lambda group: -group.count)
+
+
+def _blocked(app: "App") -> Flow[list[ProcessInfo]]:
+    found = []
+    stopped = yield from processes.census(app.client, stopped=True, limit=_BLOCKED_READ)
+    for pid in list(stopped)[:_BLOCKED_READ]:
+        with contextlib.suppress(HistoryLost, Retired):
+            examined = yield from app.reference(str(pid), "").examine("detail")
+            found.append(info.describe(pid, *examined))
+    return found
