@@ -24,14 +24,16 @@ function overrule.void_entry(id, pact)
   end
 end
 
--- Returns 'done', 'finished' if the job had already ended, or 'missing'.
-function overrule.cancel(id)
+-- Returns 'done', 'spared', 'finished' if the job had already ended, or 'missing'.
+function overrule.cancel(id, spares_held)
   local record = redis.call('HGET', keys.pacts, id)
   local pact = pacts.read(redis.call('HGET', keys.states, id))
   if not pacts.is_readable_job(record, pact, partition.now) then
     return 'missing'
   elseif pact.state.kind == 'settled' then
     return 'finished'
+  elseif spares_held and pact.state.kind == 'held' then
+    return 'spared'
   end
   local interrupts_once = pact.state.kind == 'held' and pact.once == 1
   overrule.void_entry(id, pact)

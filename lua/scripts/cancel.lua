@@ -1,6 +1,7 @@
 -- flags: allow-oom
 -- Cancels an unfinished job. If a worker holds it, that worker's result will be refused.
--- Returns "done", "finished" if the job had already ended, or "missing".
+-- If the rest of ARGV is not empty, a job that a worker holds is spared.
+-- Returns "done", "spared", "finished" if the job had already ended, or "missing".
 local overrule = require('overrule')
 local request = require('request')
 
@@ -9,4 +10,4 @@ if refusal or reply then
   return refusal or reply
 end
 
-return request.remember(overrule.cancel(args.id))
+return request.remember(overrule.cancel(args.id, ARGV[args.rest]))

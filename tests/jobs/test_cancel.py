@@ -25,6 +25,17 @@ def test_only_the_first_cancel_says_true(app, call):
     assert app.queues()[0].cancelled == 1
 
 
+def test_a_cancel_can_spare_a_running_job(app, call):
+    @app.task
+    def cancel_both():
+        return [each.cancel(running=False) for each in (first, second)]
+
+    first, second = cancel_both.enqueue(), cancel_both.using(delay=60).enqueue()
+    drain(app)
+    assert (first.result(), second.status()) == ([False, True], Status.CANCELLED)
+    assert call(cancel_both.enqueue().cancel, running=False) is True
+
+
 def test_cancel_never_overwrites_an_outcome(app):
     jobs = [recorder(app)[0].enqueue(), failing(app, retries=0)[0].enqueue()]
     drain(app)

@@ -79,12 +79,15 @@ class Job(Generic[R_co]):
         while not watch.is_over:
             yield await arun(watch.next_update())
 
-    def cancel(self) -> bool:
-        """Ends the job, and interrupts it if it is running. False if it had already finished."""
-        return run(self._act("cancel")) == "done"
+    def cancel(self, *, running: bool = True) -> bool:
+        """Ends the job, and interrupts it if it is running. False if it had already finished.
 
-    async def acancel(self) -> bool:
-        return await arun(self._act("cancel")) == "done"
+        With `running=False`, a job that a worker has claimed is left alone, and gives False.
+        """
+        return run(self._cancel(running)) == "done"
+
+    async def acancel(self, *, running: bool = True) -> bool:
+        return await arun(self._cancel(running)) == "done"
 
     def retry(self) -> None:
         """Starts a new run of a failed, lost or cancelled job, with all its retries."""
@@ -134,8 +137,11 @@ class Job(Generic[R_co]):
             return None
         return self._app.signature_of(stored.header.task).decode(stored.payload)
 
-    def _act(self, script: str) -> Flow[str]:
-        return jobs.act(self._app.client, script, self._pact, self._receipt)
+    def _act(self, script: str, *flags: bytes) -> Flow[str]:
+        return jobs.act(self._app.client, script, self._pact, self._receipt, *flags)
+
+    def _cancel(self, running: bool) -> Flow[str]:
+        return self._act("cancel") if running else self._act("cancel", b"spare")
 
     def _retry(self) -> Flow[None]:
         found = yield from self._act("retry")

@@ -154,12 +154,14 @@ def outcome(
     return waiting.until(client, job.location.partition, job.local, look, timeout)
 
 
-def act(client: Client, script: str, job: PactId, receipt: Receipt | None) -> Flow[str]:
+def act(
+    client: Client, script: str, job: PactId, receipt: Receipt | None, *flags: bytes
+) -> Flow[str]:
     """Runs `cancel`, `retry` or `delete`, and returns its word for what it found."""
     yield from client.locate(job.location)
     if script != "retry":
         yield from bring_home(client, [job])
-    part = Mutation(client.senders.take(), script, job.location, {"id": job.local})
+    part = Mutation(client.senders.take(), script, job.location, {"id": job.local}, flags)
     (reply,) = yield from requests.send_new(client, [part])
     if reply == b"missing":
         yield from inspect(client, job, receipt)  # Raises, and says whether it was lost.
