@@ -63,6 +63,10 @@ def act(name, action=None):
                 while True:
                     with contextlib.suppress(BaseException):
                         stage.hold(name)
+            case "outlast":
+                with contextlib.suppress(SoftTimeLimitExceeded):
+                    stage.hold(name)
+                stage.hold(name)
             case "tidy_up":
                 try:
                     time.sleep(3600)

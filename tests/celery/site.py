@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 from tests.apps import celery_shop
 from tests.apps.stage import VARIABLE, Stage
@@ -108,8 +107,3 @@ def outcome(result):
 
 def value(result):
     return result.get(timeout=PATIENCE)
-
-
-def in_a_while(seconds=0.3):
-    """For what must not happen."""
-    time.sleep(seconds)

@@ -71,6 +71,8 @@ def url_of(connection: Connection, *, for_kombu: bool = False) -> str:
     is_sentinel = issubclass(connection.transport.Channel, SentinelChannel)
     if connection.credential_provider or callable(connection.password):
         raise Invalid("Transit cannot use a credential provider. Put a password in broker_url.")
+    if connection.transport.driver_type != "redis":
+        raise Invalid("Transit keeps its queues in Redis. Give broker_url a redis:// URL.")
     if "://" in (connection.hostname or ""):
         return _socket_url(connection.hostname)
     tls = connection.ssl if isinstance(connection.ssl, dict) else {}

@@ -61,7 +61,7 @@ def _run(
 
     celery.callback = load_app_with_settings
     worker.callback = lambda **options: start(run_worker, _app(), options)
-    for command in (check, import_, export):
+    for command in (check, import_, export, multi):
         celery.add_command(command)
     return celery.main(arguments, "transit celery", auto_envvar_prefix="CELERY", **mode)
 
@@ -126,6 +126,12 @@ def export(queues: list[str] | None, **_preload: Any) -> None:
     """Move the tasks that have not started from Transit back to Celery's queues."""
     with _reaching_redis():
         _report(moving.export(_connectable(), queues or ()))
+
+
+@click.command(hidden=True, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1)
+def multi(**_: Any) -> None:
+    raise click.UsageError("multi starts Celery's own workers. Run each from an init system.")
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 import redis
 from celery.exceptions import InvalidTaskError
 from celery.utils.log import worker_logger as logger
+from celery.worker import state
 from celery.worker.consumer.control import Control
 from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.utils import json
@@ -102,6 +103,8 @@ class Relay:
         except InvalidTaskError:
             return self.on_unknown_message(None, message)
         queue = worker.queue_for(self.task_consumer._queues.get(message.queue, message.queue))
+        if fields["id"] in state.revoked:  # As it has learnt from other workers, or its statedb.
+            revocations.record(worker.broker, "revoke", {"task_id": fields["id"]})
         try:
             publishing.adopt(worker.broker, queue, message._raw, fields)
         except (Invalid, TooLarge) as error:

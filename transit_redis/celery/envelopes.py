@@ -31,7 +31,7 @@ class Envelope(NamedTuple):
 
     @classmethod
     def seal(cls, raw: Raw) -> "Envelope":
-        return cls(json.dumps(raw), time.time())
+        return cls(json.dumps(raw, separators=(",", ":")), time.time())
 
     @classmethod
     def of_job(cls, transit: App, job_id: str) -> "Envelope | None":

@@ -58,14 +58,14 @@ class Execution:
             try:
                 if alarm:
                     alarm.arm(self._job_id, soft_limit, lambda: timeout_callback(True, soft_limit))
-                outcome = target(*args)
+                failed, value, runtime = target(*args)
             finally:
                 if alarm:
                     alarm.disarm()
         except Exception:
-            error_callback(ExceptionInfo())
+            error_callback(requests.unwrapped(ExceptionInfo()))
         else:
-            callback(outcome)
+            callback((failed, requests.unwrapped(value) if failed else value, runtime))
 
 
 class Executor:

@@ -6,6 +6,7 @@ import signal
 import threading
 from typing import Any
 
+from celery.utils.log import worker_logger as logger
 from celery.worker import state
 from celery.worker.request import Request
 from kombu.serialization import prepare_accept_content
@@ -46,8 +47,10 @@ class Remote(Request):
     def _insist(self) -> None:
         """The supervisor interrupts a cancelled job, and kills its runner if need be."""
         if self._is_running():
-            with contextlib.suppress(TransitError):
+            try:
                 self.job.cancel()
+            except TransitError as error:
+                logger.error("Task %s cannot be made to stop. %s", self.id, error)
 
 
 class Mirror:

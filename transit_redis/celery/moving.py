@@ -9,18 +9,34 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from celery import uuid
+from celery import states, uuid
+from celery.backends.base import DisabledBackend
+from celery.worker.request import Request
 from kombu.serialization import prepare_accept_content
 from kombu.transport import redis as stock
 from kombu.utils import json
 
 from transit_redis import Invalid, NotFound, TooLarge, TransitError
-from transit_redis.celery import envelopes, publishing
+from transit_redis.celery import envelopes, publishing, requests, revocations
 from transit_redis.celery.broker import Broker
 from transit_redis.celery.envelopes import Envelope
 
 _BATCH = 100
 _PATIENCE = 2.0
+
+
+def _workers(app: Any, queues: Collection[str], *, on_transit: bool) -> list[str]:
+    """Those of one kind that serve any of the queues. None given means all."""
+    serving = [
+        name
+        for name, served in (app.control.inspect(timeout=_PATIENCE).active_queues() or {}).items()
+        if not queues or any(queue["name"] in queues for queue in served)
+    ]
+    stats = (serving and app.control.inspect(serving, timeout=_PATIENCE).stats()) or {}
+    pools = {
+        name: stats.get(name, {}).get("pool", {}).get("implementation", "") for name in serving
+    }
+    return [name for name in serving if pools[name].startswith("transit_redis.") == on_transit]
 
 
 class Importer:
@@ -46,28 +62,15 @@ class Importer:
                     yield binding.decode().split(self._channel.sep)[-1]
 
     def run(self) -> None:
-        self._refuse_live_workers()
+        if running := _workers(self._app, self._chosen, on_transit=False):
+            raise TransitError(
+                f"Celery's worker {running[0]} is still running, so some tasks would run twice. "
+                "Stop it, or name other queues with -Q. Nothing was moved."
+            )
         self._move_unacknowledged()
         for queue in self._queues:
             for step in self._channel.priority_steps:
                 self._move_list(queue, self._prefix + self._channel._q_for_pri(queue, step))
-
-    def _refuse_live_workers(self) -> None:
-        """What one of them holds unacknowledged would run there, and here too."""
-        inspect = self._app.control.inspect(timeout=_PATIENCE)
-        serving = [
-            name
-            for name, queues in (inspect.active_queues() or {}).items()
-            if not self._chosen or any(queue["name"] in self._chosen for queue in queues)
-        ]
-        stats = serving and self._app.control.inspect(serving, timeout=_PATIENCE).stats()
-        for name in serving:
-            pool = (stats or {}).get(name, {}).get("pool", {})
-            if not pool.get("implementation", "").startswith("transit_redis."):
-                raise TransitError(
-                    f"Celery's worker {name} is still running, so some tasks would run twice. "
-                    "Stop it, or name other queues with -Q. Nothing was moved."
-                )
 
     def _move_unacknowledged(self) -> None:
         """Oldest first. With no worker left, nothing else changes them."""
@@ -118,6 +121,8 @@ class Importer:
         if fields["task"] not in self._app.tasks:
             self.left[queue, f"this app has no task {fields['task']!r:.200}"] += 1
             return False
+        if self._was_revoked(fields["id"]):
+            revocations.record(self._broker, "revoke", {"task_id": fields["id"]})
         try:
             publishing.adopt(self._broker, queue, raw, fields)
         except (Invalid, TooLarge) as error:
@@ -126,19 +131,46 @@ class Importer:
         self.moved[queue] += 1
         return True
 
+    def _was_revoked(self, task_id: str) -> bool:
+        """Celery's workers took their memory of it with them, but have marked the result."""
+        backend = self._app.backend
+        has_results = backend.persistent and not isinstance(backend, DisabledBackend)
+        return bool(has_results and backend.get_state(task_id) == states.REVOKED)
+
 
 def export(app: Any, queues: Collection[str]) -> Counter[str]:
-    """Returns how many went back to each of Celery's queues. Revoked tasks are not sent back."""
+    """Returns how many went back to each of Celery's queues."""
     broker, moved = Broker.of(app), Counter[str]()
-    transit, channel = broker.transit, broker.channel
+    if running := _workers(app, queues, on_transit=True):
+        raise TransitError(
+            f"The worker {running[0]} is still running, and would take the tasks back. "
+            "Stop it, or name other queues with -Q. Nothing was moved."
+        )
+    transit, revoked = broker.transit, revocations.Revocations(broker)
     for queue in queues or [stats.name for stats in transit.queues()]:
         for job in envelopes.jobs_in(transit, queue, envelopes.UNSTARTED):
-            if envelope := Envelope.of_job(transit, job.id):
+            if not (envelope := Envelope.of_job(transit, job.id)):
+                continue
+            if not _end_if_revoked(app, job.task, envelope, revoked):
                 raw = json.loads(envelope.celery_message)
                 # Or a later import would take it for a repeat.
                 raw["properties"]["delivery_tag"] = uuid()
-                stock.Channel._put(channel, queue, raw)
-                with contextlib.suppress(NotFound):
-                    transit.job(job.id).cancel()
+                stock.Channel._put(broker.channel, queue, raw)
                 moved[queue] += 1
+            with contextlib.suppress(NotFound):
+                transit.job(job.id).cancel(running=False)
     return moved
+
+
+def _end_if_revoked(
+    app: Any, name: str, envelope: Envelope, revoked: revocations.Revocations
+) -> bool:
+    """Celery's workers would not know of the revocation."""
+    message = envelope.open(prepare_accept_content(app.conf.accept_content))
+    try:
+        request = requests.build(Request, message, requests.task_or_stand_in(app, name), "")
+    except Exception:
+        return False  # Celery's worker will say what is wrong with it.
+    if is_revoked := revoked.covers(request, envelope.sent_at):
+        request._announce_revoked("revoked", False, None, False)
+    return is_revoked

@@ -67,6 +67,12 @@ class Node:
     def broker(self) -> Broker:
         return Broker.of(self.app)
 
+    def start(self) -> None:
+        try:
+            super().start()  # type: ignore[misc]
+        finally:
+            self.pool.on_stop()  # Celery does not stop a worker that has only partly started.
+
     def on_start(self) -> None:
         super().on_start()  # type: ignore[misc]
         for finding in self._findings:

@@ -23,7 +23,7 @@ from celery.utils.log import worker_logger as logger
 from celery.worker import state
 from kombu.serialization import prepare_accept_content
 
-from transit_redis import JobSummary, NotFound, Unavailable
+from transit_redis import Denied, Job, JobSummary, NotFound, Unavailable
 from transit_redis.celery import envelopes, requests, revocations
 from transit_redis.celery.broker import Broker
 from transit_redis.celery.envelopes import Envelope
@@ -139,8 +139,7 @@ class Postmortems:
         if not (envelope := Envelope.of_job(self._broker.transit, job.id)):
             return
         message = envelope.open(self._accept)
-        # Any task will do for one that another worker has and this one lacks.
-        task = worker.app.tasks.get(summary.task) or worker.app.tasks["celery.accumulate"]
+        task = requests.task_or_stand_in(worker.app, summary.task)
         try:
             request = requests.build(
                 symbol_by_name(task.Request),
@@ -148,7 +147,7 @@ class Postmortems:
                 task,
                 worker.hostname,
                 eventer=self._dispatcher if worker.pool.sends_events else None,
-                on_reject=lambda _logger, _errors, requeue: job.retry() if requeue else None,
+                on_reject=lambda _logger, _errors, requeue: _retry(job) if requeue else None,
             )
         except Exception:
             if envelopes.is_task(message.headers) and not task.ignore_result:
@@ -165,6 +164,13 @@ class Postmortems:
             task.reject_on_worker_lost = False
             cause = f"{summary.error} Transit keeps job {job.id} as {summary.status}."
             request.on_failure(_exception_info(WorkerLostError(cause)))
+
+
+def _retry(job: Job[Any]) -> None:
+    try:
+        job.retry()
+    except Denied as error:
+        logger.error("Job %s cannot be queued again. %s", job.id, error)
 
 
 def _time_out(request: Any, limit: float) -> None:
@@ -188,4 +194,4 @@ def _exception_info(error: Exception) -> ExceptionInfo:
     try:
         raise error
     except Exception:
-        return ExceptionInfo()
+        return requests.unwrapped(ExceptionInfo())

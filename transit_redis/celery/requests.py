@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from billiard.einfo import ExceptionInfo, ExceptionWithTraceback
 from celery.exceptions import InvalidTaskError
 from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
 from kombu import Message
@@ -25,3 +26,15 @@ def build(request_class: Any, message: Message, task: Any, hostname: str, **opti
         utc=utc,
         **options,
     )
+
+
+def task_or_stand_in(app: Any, name: str) -> Any:
+    """Any task will do to record the fate of one that only other workers have."""
+    return app.tasks.get(name) or app.tasks["celery.accumulate"]
+
+
+def unwrapped(details: ExceptionInfo) -> ExceptionInfo:
+    """As a request gets it from Celery's pool, where pickling takes the wrapper off."""
+    if isinstance(details.exception, ExceptionWithTraceback):
+        details.exception = details.exception.exc
+    return details

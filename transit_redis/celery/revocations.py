@@ -21,7 +21,8 @@ COMMANDS = ("revoke", "terminate", "revoke_by_stamped_headers")
 _KEPT = 30 * 86400
 """After the revocation, or after the task's eta if that is later."""
 _DISTANT = 86400
-_FRESH = 0.005
+# How old a runner's knowledge may be. A message that is new may follow hard on its revocation.
+_FRESH, _FRESH_FOR_NEW, _NEW = 0.1, 0.002, 1.0
 _BATCH = 1000
 _OUTAGES = (redis.ConnectionError, redis.TimeoutError)
 
@@ -38,7 +39,7 @@ def is_gentle(signal: Any) -> bool:
 def record(broker: Broker, command: str, arguments: Mapping[str, Any]) -> None:
     """Stores what one of `COMMANDS` asks for."""
     if command == "revoke_by_stamped_headers":
-        stamps = arguments["headers"]
+        stamps = arguments.get("headers", {})
         pairs = stamps.items() if isinstance(stamps, dict) else (s.split("=")[:2] for s in stamps)
         members = [_stamp(name, each) for name, value in pairs for each in maybe_list(value) or ()]
     else:
@@ -46,7 +47,9 @@ def record(broker: Broker, command: str, arguments: Mapping[str, Any]) -> None:
         terminates = command == "terminate" or arguments.get("terminate")
         if terminates and not is_gentle(arguments.get("signal")):
             kinds.append("terminate")
-        members = [f"{k}:{each}" for each in maybe_list(arguments["task_id"]) or () for k in kinds]
+        members = [
+            f"{k}:{each}" for each in maybe_list(arguments.get("task_id")) or () for k in kinds
+        ]
     for start in range(0, len(members), _BATCH):
         batch = members[start : start + _BATCH]
         broker.redis.zadd(broker.key("revoked"), dict.fromkeys(batch, time.time()))
@@ -82,7 +85,7 @@ class Revocations:
         """It waits out an outage. Where nothing is revoked, it seldom has to ask Redis."""
         while True:
             try:
-                if sent_at >= self._latest_revocation() + REVOKE_EXPIRES:
+                if not self._may_cover(sent_at):
                     return False
                 stamps = request.stamps.items()
                 marks = [_stamp(name, each) for name, v in stamps for each in maybe_list(v) or ()]
@@ -91,15 +94,15 @@ class Revocations:
                 time.sleep(0.2)
 
     def terminates(self, task_id: str, sent_at: float) -> bool:
-        return self._has_any([f"terminate:{task_id}"], sent_at)
+        return self._may_cover(sent_at) and self._has_any([f"terminate:{task_id}"], sent_at)
 
-    def _latest_revocation(self) -> float:
+    def _may_cover(self, sent_at: float) -> bool:
         now = time.monotonic()
-        if now - self._checked_at > _FRESH:
+        if now - self._checked_at > (_FRESH_FOR_NEW if time.time() - sent_at < _NEW else _FRESH):
             with self._lock:
                 last = self._broker.redis.zrange(self._key, -1, -1, withscores=True)
                 self._latest, self._checked_at = last[0][1] if last else -math.inf, now
-        return self._latest
+        return bool(sent_at < self._latest + REVOKE_EXPIRES)
 
     def _has_any(self, members: Iterable[str], sent_at: float) -> bool:
         with self._lock:  # kombu's pool refuses more than a few connections.

@@ -10,8 +10,11 @@ from functools import cached_property
 from typing import Any
 
 import redis
+from celery import signals
+from celery.utils.log import worker_logger as logger
 from kombu import Connection, serialization
 from kombu.exceptions import KombuError, OperationalError
+from kombu.transport import memory
 from kombu.transport import redis as stock
 from kombu.utils.url import sanitize_url
 
@@ -46,6 +49,8 @@ class Channel(stock.Channel):
         if headers is None or not envelopes.is_task(headers):
             super()._put(queue, message, **options)
             return
+        if self.closed:  # kombu has reconnected since it picked this channel.
+            raise redis.ConnectionError("The channel is closed.")
         task = publishing.task_for(self.broker, queue, message, headers)
         publisher = replays.current.get()
         identity = publisher.identity(queue, headers) if publisher else None
@@ -64,7 +69,7 @@ class Channel(stock.Channel):
                     sent.body, sent.content_type, sent.content_encoding, force=True
                 )
                 if body["method"] in revocations.COMMANDS:
-                    revocations.record(self.broker, body["method"], body["arguments"])
+                    revocations.record(self.broker, body["method"], body["arguments"] or {})
         super()._put_fanout(exchange, message, routing_key, **options)
 
     def _may_have_jobs(self, queue: str) -> bool:
@@ -89,7 +94,7 @@ class Channel(stock.Channel):
             with _as_kombu_errors():
                 for job in envelopes.jobs_in(transit, queue, envelopes.UNSTARTED):
                     with contextlib.suppress(NotFound):
-                        count += transit.job(job.id).cancel()
+                        count += transit.job(job.id).cancel(running=False)
         return count
 
     def create_publish_batch(self, max_size: int) -> "Batch":
@@ -140,24 +145,25 @@ class Transport(stock.Transport):
     # Otherwise kombu drops the URL's scheme, which says whether to use TLS or Sentinel.
     can_parse_url = True
 
+    def __new__(cls, client: Connection, **options: Any) -> Any:
+        # Test settings often change the URL alone.
+        if (client.hostname or "").startswith("memory://"):
+            return memory.Transport(client, **options)
+        return super().__new__(cls)
+
     def __init__(self, client: Connection, **options: Any) -> None:
         scheme, separator, _ = (client.hostname or "").partition("://")
         if separator and scheme != "socket":
             _read_url(client, scheme)
-        if client.transport_cls is SentinelTransport:
-            self.Channel, self.default_port = SentinelChannel, SentinelTransport.default_port
-            client.cycle = (
-                None  # A channel asks every sentinel, and a switch would drop this class.
-            )
+        if client.alt and client.alt[0].startswith("sentinel://"):
+            self.Channel, self.default_port = SentinelChannel, stock.SentinelTransport.default_port
+            # A channel asks every sentinel, and kombu's own failover would drop this transport.
+            client.cycle = None
         super().__init__(client, **options)
 
     def as_uri(self, uri: str, include_password: bool = False, mask: str = "**") -> str:
         url = url_of(self.client, for_kombu=True)
         return url if include_password else str(sanitize_url(url, mask))
-
-
-class SentinelTransport(Transport):
-    default_port = stock.SentinelTransport.default_port
 
 
 def _read_url(client: Connection, scheme: str) -> None:
@@ -168,9 +174,21 @@ def _read_url(client: Connection, scheme: str) -> None:
             "Give it a redis://, rediss://, sentinel:// or socket:// URL."
         )
     if scheme == "sentinel":
-        client.transport_cls = SentinelTransport
+        client.alt = client.alt or [client.hostname]  # Where clones will find the scheme.
     elif len(client.alt) > 1:
         raise Invalid("broker_url lists several servers. Transit needs one, or else Sentinel.")
     parsed = Connection(**{name: getattr(client, name) for name in _ADDRESS})
     for name in _ADDRESS:
         setattr(client, name, getattr(parsed, name))
+
+
+def _warn_of_stock_worker(sender: Any, **_: Any) -> None:
+    is_stock = not type(sender.pool).__module__.startswith("transit_redis.")
+    if is_stock and isinstance(sender.conninfo.transport, Transport):
+        logger.warning(
+            "broker_transport sends tasks to Transit, and this worker will not get them. "
+            "Put `transit` before its command."
+        )
+
+
+signals.worker_ready.connect(_warn_of_stock_worker)
