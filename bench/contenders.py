@@ -43,6 +43,10 @@ def _transit(variant: str, **jobs: int) -> Contender:
 
 
 LATENCY_JOBS = 220
+CELERY_WORKER = (
+    "celery --quiet --app {app} worker --pool solo --loglevel WARNING"
+    " --without-gossip --without-mingle --without-heartbeat"
+)
 
 TRANSIT_SYNC = _transit(
     "sync", drain=200_000, single=10_000, bulk=100_000, latency=LATENCY_JOBS, leftover=1_000_000
@@ -55,6 +59,30 @@ TRANSIT_PROCESSES = replace(
     variant="processes",
     module="processes",
 )
+CELERY = Contender(
+    "celery",
+    {"drain": 4_000, "single": 3_000, "bulk": 6_000, "latency": LATENCY_JOBS},
+    worker=CELERY_WORKER,
+    requirements=("celery[redis]",),
+)
+CELERY_ON_TRANSIT = Contender(
+    "drop-in",
+    {**CELERY.jobs, "drain": 20_000},
+    worker=f"transit_worker {CELERY_WORKER}",
+    variables={"BENCH_TRANSPORT": "transit_redis.celery:Transport"},
+    variant="celery",
+    module="celery",
+)
+
+
+def _with_early_acks(contender: Contender) -> Contender:
+    return replace(
+        contender,
+        jobs={"drain": 4_000},
+        variables={**contender.variables, "BENCH_EARLY_ACKS": "yes"},
+        variant=f"{contender.variant} early".strip(),
+    )
+
 
 CONTENDERS = (
     TRANSIT_SYNC,
@@ -82,13 +110,10 @@ CONTENDERS = (
         worker="{app}",
         requirements=("bullmq",),
     ),
-    Contender(
-        "celery",
-        {"drain": 4_000, "single": 3_000, "bulk": 6_000, "latency": LATENCY_JOBS},
-        worker="celery --quiet --app {app} worker --pool solo --loglevel WARNING"
-        " --without-gossip --without-mingle --without-heartbeat",
-        requirements=("celery[redis]",),
-    ),
+    CELERY,
+    _with_early_acks(CELERY),
+    CELERY_ON_TRANSIT,
+    _with_early_acks(CELERY_ON_TRANSIT),
     Contender(
         "rq",
         {"drain": 800, "single": 3_000, "bulk": 10_000, "latency": LATENCY_JOBS},

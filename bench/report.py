@@ -24,7 +24,7 @@ progress = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 def print_readings(round_number: int, contender: Contender, readings: dict[Figure, float]) -> None:
     values = ", ".join(f"{f.title} {f.format(value)} {f.unit}" for f, value in readings.items())
-    progress.print(f"round {round_number}  {contender.name:<17} {values}", style="dim")
+    progress.print(f"round {round_number}  {contender.name:<20} {values}", style="dim")
 
 
 def print_failure(contender: Contender, measurement: str, error: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bench import figures
 from bench.contenders import (
+    CELERY_ON_TRANSIT,
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
     TRANSIT_KEYED,
@@ -35,14 +36,18 @@ class TimesFastestPeer:
     times: float
     # The peers' figure, if it is another.
     against: Figure | None = None
+    # The one library whose rows count, if not all do.
+    library: str | None = None
 
     def judge(self, value: float, results: Results) -> Verdict | None:
         peers = results.peers(self.against or self.figure)
+        if self.library:
+            peers = {name: rate for name, rate in peers.items() if name.split()[0] == self.library}
         if not peers:
             return None
         fastest = max(peers, key=peers.__getitem__)
         ratio = value / peers[fastest]
-        goal = f"at least {self.times:g}x the fastest peer"
+        goal = f"at least {self.times:g}x {self.library or 'the fastest peer'}"
         return Verdict(self.title, goal, f"{ratio:.2f}x {fastest}", ratio, ratio >= self.times)
 
 
@@ -99,6 +104,9 @@ TARGETS = (
     TimesFastestPeer("Drain, async handler", TRANSIT_ASYNC, figures.DRAIN_RATE, 4),
     TimesFastestPeer("Drain, default options", TRANSIT_DEFAULT, figures.DRAIN_RATE, 4),
     TimesFastestPeer("Drain, 1,000 keys", TRANSIT_KEYED, figures.DRAIN_RATE, 2),
+    TimesFastestPeer(
+        "Drain, Celery's tasks", CELERY_ON_TRANSIT, figures.DRAIN_RATE, 2, library="celery"
+    ),
     TimesFastestPeer("enqueue_many", TRANSIT_SYNC, figures.BULK_RATE, 4),
     TimesFastestPeer("enqueue", TRANSIT_SYNC, figures.SINGLE_RATE, 1),
     AtMost("A queued job, by enqueue", TRANSIT_SYNC, figures.SINGLE_BYTES, 250),

@@ -1,10 +1,17 @@
+import os
+
 from celery import Celery
 
 from bench.apps.settings import URL
 from bench.apps.tally import record
 
 app = Celery(broker=URL)
-app.conf.update(task_acks_late=True, task_ignore_result=True, worker_prefetch_multiplier=100)
+app.conf.update(
+    broker_transport=os.environ.get("BENCH_TRANSPORT"),
+    task_acks_late="BENCH_EARLY_ACKS" not in os.environ,
+    task_ignore_result=True,
+    worker_prefetch_multiplier=100,
+)
 
 
 @app.task
