@@ -32,6 +32,9 @@ end
 
 local function finish(ids, pact, reports)
   redis.call('HINCRBY', keys.counters, pact.status, #ids)
+  if pact.status ~= 'succeeded' then
+    require('setbacks').of_ending(ids, pact)
+  end
   if redis.call('EXISTS', keys.followers) == 1 then
     require('followers').tell_all(ids, pact, reports)
   end
@@ -93,6 +96,7 @@ function moves.add(id, before, after, report)
   ids[count], reports[count] = id, report or ''
   if after.archived then
     moves.archive(id, after.archived.text .. '\n' .. reports[count])
+    require('setbacks').of_attempt(id, after)
   end
 end
 

@@ -1,7 +1,7 @@
 -- flags: allow-oom
 -- One round trip for a holder: heartbeat, release and settle what it has, then claim more.
--- The rest of ARGV is orders, each "<verb> <cause> <retainer> <number> <count> <reported>", then
--- <count> ids, then as many reports if <reported> is 1.
+-- The rest of ARGV is orders, each "<verb> <cause> <retainer> <number> <times> <count> <reported>",
+-- then <count> ids, then as many reports if <reported> is 1. For <times>, see run_times.lua.
 --   args.limit, args.reap, args.sources  see claim.run; a limit of 0 claims nothing
 --   args.cap                             how many jobs with the default keep the queue retains
 -- Returns {refused ids, holdings, outlook, a task the caller has not met, blocked, missing}.
@@ -19,6 +19,7 @@ local request = require('request')
 local retention = require('retention')
 local settle = require('settle')
 local silence = require('silence')
+local tally = require('tally')
 
 -- As far ahead as an idle runner may sleep without looking.
 local POLL_INTERVAL = 4000
@@ -105,12 +106,17 @@ end
 local function carry_out_orders()
   local position, total = args.rest, 0
   while position <= #ARGV do
-    local verb, cause, retainer, number, count, reported =
-      string.match(ARGV[position], '^(%S+) (%S*) (%S+) (%S+) (%d+) (%d)$')
+    local verb, cause, retainer, number, times, count, reported =
+      string.match(ARGV[position], '^(%S+) (%S*) (%S+) (%S+) (%S*) (%d+) (%d)$')
     local order = { verb = verb, cause = cause, retainer = retainer, number = tonumber(number) }
     local apply = WITH_OUTPUTS[verb] and carry_out_each or carry_out
-    apply(order, position + 1, tonumber(count), reported == '1')
-    position, total = position + 1 + count * (1 + reported), total + count
+    local first, first_refusal = position + 1, #refused + 1
+    local lots = times ~= '' and require('run_times').lots(times, first)
+    apply(order, first, tonumber(count), reported == '1')
+    if lots then
+      require('run_times').count(lots, first, refused, first_refusal)
+    end
+    position, total = first + count * (1 + reported), total + count
   end
   return total
 end
@@ -138,6 +144,7 @@ if first_reply then
   refused_text, claimed_text = string.match(first_reply, '^(.*)|(.*)$')
   holdings.recall(request.identity, claimed_text, true)
 else
+  tally.gather()
   local total = carry_out_orders()
   -- Nothing has changed, and nothing will be written.
   is_void = total > 0 and #refused == total and args.limit == '0'
@@ -150,6 +157,7 @@ else
   if retained > 0 then
     retention.sweep(math.min(partition.now, partition.clock), tonumber(args.cap), retained + 50)
   end
+  tally.post()
   refused_text = table.concat(refused, ' ')
   if not is_void then
     request.remember(refused_text .. '|' .. table.concat(holdings.ids, ' '))

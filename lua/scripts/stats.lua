@@ -36,6 +36,10 @@ end
 for _, id in ipairs(redis.call('ZRANGE', keys.delayed, 0, 0)) do
   note_age(id, 'delayed')
 end
+-- With no worker left, nothing queues the jobs of a lapsed lease, or those whose rate allows them.
+for _, key in ipairs({ keys.leases, keys.throttled }) do
+  oldest = math.min(oldest, tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or now)
+end
 
 local lines = {}
 for _, line in ipairs(outlook.lines()) do

@@ -97,10 +97,10 @@ def test_only_bounded_bookkeeping_outlives_the_jobs(real_app, server, realm):
     def leftovers():
         run(queues.sweep(real_app.client, 0, ["default"]))
         names = {key.decode().split(":")[3] for key in server.dump(f"*{realm}*")}
-        return names - {"meta", "routes", "counters", "wake", "new_route"}
+        return names - {"meta", "routes", "counters", "wake", "new_route", "task_counts", "samples"}
 
     wait_for(lambda: not leftovers(), timeout=10, describe=leftovers)
-    assert all(len(value) < 10 for value in server.dump(f"*{realm}*").values())
+    assert all(len(value) < 20 for value in server.dump(f"*{realm}*").values())
 
 
 def test_no_key_has_a_ttl_for_eviction_to_pick(real_app, server, realm):

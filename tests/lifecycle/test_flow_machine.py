@@ -22,6 +22,7 @@ from transit_redis.store.exchange import FORGET
 
 EVERYTHING = 100
 LASTING = {"meta", "counters", "routes", "new_route", "guards", "guard_expiries", "wake", "errand"}
+LASTING |= {"task_counts", "samples"}
 picks = st.integers(0, 20)
 drafts = st.fixed_dictionaries(
     {

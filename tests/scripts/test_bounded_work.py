@@ -4,7 +4,7 @@ import pytest
 
 from tests.scripts.driver import LEASE, RETRY_NOW, SUCCEED, claimed, knows
 from transit_redis.core.records import read_history
-from transit_redis.store.exchange import MAX_BATCH
+from transit_redis.store.exchange import MAX_BATCH, Order
 
 
 def test_one_call_queues_a_bounded_number_of_due_jobs(queue):
@@ -47,7 +47,7 @@ def test_history_keeps_the_newest_attempts_with_their_reports(queue):
     (local,) = queue.offer()
     for attempt in range(1, 28):
         (holding,) = queue.claim().holdings
-        queue.exchange([(RETRY_NOW, holding.pact.token, [local], [b"12 \0\n%d" % attempt])])
+        queue.exchange([Order(RETRY_NOW, holding.pact.token, [local], [b"12 \0\n%d" % attempt])])
     history = read_history(queue.stored().history[local])
     assert [(past.attempts, past.report) for past in history] == [
         (attempt, b"12 \0\n%d" % attempt) for attempt in range(3, 28)

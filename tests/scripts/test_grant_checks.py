@@ -58,10 +58,12 @@ NEEDS = [
     ("inspect", {}, READ),
     ("lookup", {"name": "free"}, ANY_GRANT),
     ("mark", {}, NO_GRANT),
+    ("measure", {}, READ),
     ("name", {"pid": PID}, giving(f"administer process:{PID}")),
     ("note", {}, READ),
     ("open", {"server": "", "known": ""}, NO_GRANT),
     ("operate", {}, giving(f"administer process:{PID}")),
+    ("overview", {}, giving("read *")),
     ("pause", {}, RUN_IT),
     ("peek", {}, SERVE),
     ("permits", {"name": ""}, NO_GRANT),
@@ -81,6 +83,7 @@ NEEDS = [
     ("summarize", {}, READ),
     ("sweep", {}, SERVE),
     ("tick", {}, SEND),
+    ("trend", {}, READ),
     ("undelivered", {}, ANY_GRANT),
 ]
 

@@ -9,7 +9,7 @@ from tests.scripts.flow_driver import Flows
 from tests.scripts.process_driver import BLOCK, Processes, alarm, job, message
 from transit_redis import App
 from transit_redis.core.errors import Full, Incompatible
-from transit_redis.store import exchange, keys, presence, requests, scripts
+from transit_redis.store import exchange, keys, metrics, presence, rates, requests, scripts
 from transit_redis.store.flow import run
 
 SCRIPTS = scripts.names()
@@ -85,6 +85,8 @@ def tour(queue):
     queue.app.principals.whoami()
     queue.sweep()
     queue.stats()
+    run(metrics.scrape(queue.client))
+    run(rates.history(queue.client))
     run(presence.announce(queue.client, "worker", {}, 60_000))
 
 

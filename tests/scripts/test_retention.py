@@ -25,7 +25,9 @@ def test_with_no_keep_only_the_counters_are_left(queue):
     queue.tell(RETRY_NOW, queue.claim(3))
     queue.tell(FORGET, queue.claim(3))
     left = {name: value for name, value in queue.stored()._asdict().items() if value}
-    assert left == {"counters": {b"admitted": b"3", b"succeeded": b"3", b"forgotten": b"3"}}
+    assert left == {
+        "counters": dict.fromkeys(b"admitted errors retries succeeded forgotten".split(), b"3")
+    }
 
 
 @pytest.mark.parametrize(("verdict", "keep"), [(SUCCEED, HOUR), (keeping(1), 1)])

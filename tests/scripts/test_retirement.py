@@ -19,6 +19,7 @@ from transit_redis.store.exchange import Verdict
 
 # Each is bounded, whatever the number of processes that there have been.
 BOOKKEEPING = {"meta", "counters", "routes", "guards", "guard_expiries", "undelivered"}
+BOOKKEEPING |= {"task_counts", "samples"}
 HINTS = {"wake", "errand", "new_route"}
 
 

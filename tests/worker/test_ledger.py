@@ -29,14 +29,15 @@ class Bench:
 
     def __init__(self):
         self.now = 1000.0
-        self.verdicts, self.renewals, self.recalls = [], [], []
+        self.verdicts, self.renewals, self.recalls, self.seconds = [], [], [], []
         memory = ledger.create(1)
         (self.page,) = ledger.attach(memory, 1)
         self.auditor = auditor.Auditor(ledger.attach(memory, 1), self, LEASE, lambda job: None)
         os.close(memory)
 
-    def conclude(self, location, job, verdict, report=b""):
+    def conclude(self, location, job, verdict, report=b"", seconds=None):
         assert location == LOCATION
+        self.seconds.append(seconds)
         self.verdicts.append((int(job.id), verdict, report))
 
     def renew(self, _location, job, _on_lost):
@@ -105,14 +106,15 @@ def test_what_a_stuck_runner_finished_is_settled_once_and_the_rest_is_renewed(be
     bench.claim(4)
     for index in range(4):
         bench.page.start(index)
-    bench.page.finish(0, SUCCESS, b"result")
-    bench.page.finish(1, FORGET, b"")
+    bench.page.finish(0, SUCCESS, b"result", 0.5)
+    bench.page.finish(1, FORGET, b"", 0.25)
     bench.page.marks[2] = ledger.CLOSED
 
     for _ in range(3):
         bench.look_after(LEASE / 3)
 
     assert bench.verdicts == [(0, SUCCESS, b"result"), (1, FORGET, b"")]
+    assert bench.seconds == [0.5, 0.25]
     assert bench.renewals == [3, 3, 3]
 
 

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from transit_redis.core import run_times
 from transit_redis.core.errors import Uncertain
 from transit_redis.core.ids import Location
 from transit_redis.core.records import Pact
@@ -51,6 +52,10 @@ class Order(NamedTuple):
     token: str
     ids: Sequence[bytes]
     reports: Sequence[bytes] = ()
+    seconds: Sequence[float] = ()
+    """How long each ran, for the metrics."""
+    tasks: Sequence[str] = ()
+    """If the holder knows them, Redis need not look each up."""
 
 
 class Room(NamedTuple):
@@ -135,8 +140,9 @@ def build(
 ) -> Mutation:
     """Takes a sender from the client's pool, which `send` gives back."""
     rest: list[bytes] = []
-    for (verb, cause, number), token, ids, reports in orders:
-        rest.append(f"{verb} {cause} {token} {number} {len(ids)} {bool(reports):d}".encode())
+    for (verb, cause, number), token, ids, reports, seconds, tasks in orders:
+        head = f"{verb} {cause} {token} {number} {run_times.write(seconds, tasks)}"
+        rest.append(f"{head} {len(ids)} {bool(reports):d}".encode())
         rest += ids
         rest += reports
     args: dict[str, Any] = {

@@ -18,6 +18,7 @@ QUEUE_KEYS = frozenset(
     | {"ready", "voided", "delayed", "leases", "lines", "agenda"}
     | {"gated", "slots", "holds", "throttled", "inputs", "progress"}
     | {"recent", "kept", "failed", "notes"}
+    | {"task_counts", "samples"}
 )
 
 _CLUSTER_SLOTS = 16384

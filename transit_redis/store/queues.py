@@ -147,7 +147,7 @@ class QueueStats:
 
     def add(self, reply: list[Any]) -> None:
         ready, due, scheduled, running, failed, age, counters, lines, gated = reply
-        counts = {name: int(count) for name, count in _pairs(counters)}
+        counts = {name: int(count) for name, count in pairs(counters)}
         self.queued += ready + due - counts.get("voided", 0)
         self.scheduled += scheduled
         self.waiting += gated
@@ -158,7 +158,7 @@ class QueueStats:
         self.cancelled += counts.get("cancelled", 0)
         self.admitted += counts.get("admitted", 0)
         self.oldest_seconds = max(self.oldest_seconds, age / 1000)
-        for line, length in _pairs(lines):
+        for line, length in pairs(lines):
             if line.startswith(exchange.PARKED):
                 task = line.removeprefix(exchange.PARKED)
                 self.missing_tasks[task] = self.missing_tasks.get(task, 0) + length
@@ -167,7 +167,7 @@ class QueueStats:
                 self.queued += length
 
 
-def _pairs(flat: list[Any]) -> Iterable[tuple[str, Any]]:
+def pairs(flat: list[Any]) -> Iterable[tuple[str, Any]]:
     return zip([name.decode(errors="replace") for name in flat[::2]], flat[1::2], strict=True)
 
 

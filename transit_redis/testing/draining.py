@@ -16,6 +16,7 @@ from transit_redis.api.registry import worker_name
 from transit_redis.api.watchdog import Watchdog
 from transit_redis.core.errors import TransitError
 from transit_redis.core.ids import Location
+from transit_redis.core.run_times import UNTIMED
 from transit_redis.store import courier, exchange, queues, requests, schedules
 from transit_redis.store.exchange import PARKED, SUSPECT, Demand, Order, Reply, Room, Verdict
 from transit_redis.store.flow import Flow, arun, run
@@ -161,15 +162,19 @@ class _Drain:
             error = yield _Execute(attempt, self.loop)
         finally:
             self.watchdog.forget(attempt)
-        reply = yield from self._conclude(batch, local, attempt.verdict, attempt.report)
+        reply = yield from self._conclude(
+            batch, local, attempt.verdict, attempt.report, attempt.duration
+        )
         if attempt.verdict == exchange.COMMIT:
             self.tally.turns += 0 if reply.refused else attempt.turns
             if reply.refused:
                 yield from self._conclude(batch, local, exchange.YIELD, b"")
         self._count(attempt, error)
 
-    def _conclude(self, batch: Batch, local: bytes, verdict: Verdict, report: bytes) -> Flow[Reply]:
-        order = Order(verdict, batch.pact.token, [local], [report])
+    def _conclude(
+        self, batch: Batch, local: bytes, verdict: Verdict, report: bytes, seconds: float = UNTIMED
+    ) -> Flow[Reply]:
+        order = Order(verdict, batch.pact.token, [local], [report], [seconds])
         return self._exchange(batch.location, [order], exchange.NOTHING)
 
     def _count(self, attempt: Run, error: BaseException | None) -> None:

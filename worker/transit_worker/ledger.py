@@ -17,6 +17,7 @@ from typing import NamedTuple
 import msgpack
 
 from transit_redis.core.ids import Location
+from transit_redis.core.run_times import UNTIMED
 from transit_redis.store.exchange import FORGET, MAX_BATCH, Holding, Verdict
 from transit_redis.store.senders import Identity
 
@@ -50,7 +51,9 @@ class Page:
         cells = MAX_BATCH * 8
         self._kill_at = body[512:][:cells].cast("d")
         self._spans = body[512 + cells :][:cells].cast("I")
-        self._text = body[512 + 2 * cells :]
+        self.seconds = body[512 + 2 * cells :][:cells].cast("d")
+        """How long each finished job ran."""
+        self._text = body[512 + 3 * cells :]
         self._used = 0
         self._lock = threading.Lock()
         self._start_by = 0.0
@@ -93,8 +96,9 @@ class Page:
         if self._log(index, verdict, b""):
             self.marks[index] = TIMED
 
-    def finish(self, index: int, verdict: Verdict, report: bytes) -> bool:
+    def finish(self, index: int, verdict: Verdict, report: bytes, seconds: float = UNTIMED) -> bool:
         """Returns whether the supervisor could now settle the job."""
+        self.seconds[index] = seconds
         if verdict == FORGET and not report:
             self.marks[index] = FORGOTTEN
             return True

@@ -60,7 +60,7 @@ class Lane(abc.ABC):
     def _end(self, run: HeldRun) -> bool:
         if run.plan.timeout:
             self._watchdog.forget(run)
-        return run.page.finish(run.index, run.verdict, run.report)
+        return run.page.finish(run.index, run.verdict, run.report, run.duration)
 
     def hand_back(self, run: HeldRun) -> None:
         run.verdict, run.report = HAND_BACK, b""

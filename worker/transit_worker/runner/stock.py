@@ -169,4 +169,7 @@ def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
 def order_for(runs: list[HeldRun]) -> Order:
     first = runs[0]
     ids, reports = [run.id for run in runs], [run.report for run in runs]
-    return Order(first.verdict, first.batch.pact.token, ids, reports if any(reports) else ())
+    order = first.verdict, first.batch.pact.token, ids, reports if any(reports) else ()
+    if first.verdict is HAND_BACK:
+        return Order(*order)
+    return Order(*order, [run.duration for run in runs], [run.plan.name for run in runs])

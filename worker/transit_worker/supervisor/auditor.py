@@ -7,6 +7,7 @@ from time import monotonic
 from transit_redis.core import records
 from transit_redis.core.ids import PactId
 from transit_redis.core.records import Failure
+from transit_redis.core.run_times import UNTIMED
 from transit_redis.store import exchange
 from transit_redis.store.exchange import Verdict
 from transit_worker import ledger
@@ -135,10 +136,11 @@ class Auditor:
                 verdict, report = page.entry(index)
             except (ValueError, TypeError):
                 return  # The runner is writing the page anew.
+        seconds = UNTIMED if verdict == exchange.HAND_BACK else page.seconds[index]
         audit.open_indexes.discard(index)
         if mark != ledger.CLOSED and page.serial == audit.serial:
             job = Held(*audit.manifest.jobs[index])
-            self._keeper.conclude(audit.manifest.location, job, verdict, report)
+            self._keeper.conclude(audit.manifest.location, job, verdict, report, seconds)
 
     def wind_up(self, fate: str, *, crashed: bool) -> bool:
         """Accounts for all that a dead runner held, and returns whether it held anything."""

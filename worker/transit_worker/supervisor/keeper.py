@@ -9,6 +9,7 @@ from typing import NamedTuple
 from transit_redis import Denied
 from transit_redis.core import ids
 from transit_redis.core.ids import Location, PactId
+from transit_redis.core.run_times import UNTIMED
 from transit_redis.core.turns import Refusal
 from transit_redis.store import exchange
 from transit_redis.store.exchange import (
@@ -43,6 +44,7 @@ class Errand(NamedTuple):
     verdict: Verdict
     report: bytes = b""
     on_refusal: Callable[[Held], None] | None = None
+    seconds: float = UNTIMED
 
 
 class Keeper:
@@ -69,10 +71,15 @@ class Keeper:
         self._add(location, job, Errand(self._heartbeat, b"", on_lost))
 
     def conclude(
-        self, location: Location, job: Held, verdict: Verdict, report: bytes = b""
+        self,
+        location: Location,
+        job: Held,
+        verdict: Verdict,
+        report: bytes = b"",
+        seconds: float = UNTIMED,
     ) -> None:
         """A refusal is no news: the runner may have sent the same verdict itself."""
-        self._add(location, job, Errand(verdict, report))
+        self._add(location, job, Errand(verdict, report, None, seconds))
 
     def appeal(self, location: Location, order: Order) -> None:
         """Sends again what Redis refused from a runner, which knows no newer token."""
@@ -84,7 +91,9 @@ class Keeper:
 
         for index, local in enumerate(order.ids):
             report = order.reports[index] if order.reports else b""
-            self._add(location, Held(order.token, local), Errand(order.verdict, report, give_up))
+            seconds = order.seconds[index] if order.seconds else UNTIMED
+            errand = Errand(order.verdict, report, give_up, seconds)
+            self._add(location, Held(order.token, local), errand)
 
     def recall(
         self, location: Location, claimant: Identity, on_not_run: Callable[[], None]
@@ -155,7 +164,13 @@ class Keeper:
         for job, errand in batch.items():
             groups[errand.verdict, self._newer_tokens.get(job) or job.token].append(job)
         orders = [
-            Order(verdict, token, [job.id for job in jobs], [batch[job].report for job in jobs])
+            Order(
+                verdict,
+                token,
+                [job.id for job in jobs],
+                [batch[job].report for job in jobs],
+                [batch[job].seconds for job in jobs],
+            )
             for (verdict, token), jobs in groups.items()
         ]
         mutation = exchange.build(self._uplink.client, location, orders)
