@@ -28,7 +28,16 @@ LACKS.arm = LACKS.input
 function LACKS.cancel(output)
   return not partition.may('send', queue_of(output)) and 'send ' .. queue_of(output)
 end
-LACKS.spawn = LACKS.cancel
+
+function LACKS.spawn(output)
+  local birth = string.match(output.body, '^[^\n]*')
+  for _, declared in ipairs(require('resources').declared(string.match(birth, '^.*\t(.*)$'))) do
+    if declared.is_written and not partition.may('write', 'resource:' .. declared.name) then
+      return 'write resource:' .. declared.name
+    end
+  end
+  return LACKS.cancel(output)
+end
 
 function LACKS.job(output)
   local read = fields.reader(output.body)

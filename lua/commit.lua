@@ -1,7 +1,8 @@
 -- Commit: the holder of a process publishes its turns, each judged on its own, and releases it.
 -- A proposal is fields: "<revision>\t<task>\t<verb>\t<cause>\t<delay>", for how the visit ends;
 -- the report of a failed turn; and then for each turn "<position> <turns> <input> <outputs>", the
--- new state or nothing, the outcome for a caller, and the outputs.
+-- new state or nothing, the outcome for a caller, and the outputs. That first field goes on with
+-- a line "<1 if written> <revision> <expiry> <name>" for each resource that the turn has used.
 local fields = require('fields')
 local history = require('history')
 local lifecycle = require('lifecycle')
@@ -48,6 +49,11 @@ function OWN.spawn(_, output)
   lives.spawn(output.id, string.match(output.body, '^([^\n]*)\n(.*)$'))
 end
 
+function OWN.write(process, output)
+  local resources = require('resources')
+  resources.write(resources.find(process, output.name), output.body)
+end
+
 function OWN.quit(process)
   process.quits = true
 end
@@ -68,16 +74,38 @@ local function input_kind(input)
   return not input and 'missing' or input == mail.WITHDRAWN and 'withdrawn' or 'present'
 end
 
+local function resource_refusal(process, uses)
+  local has_written = false
+  for flag, revision, expiry, name in string.gmatch(uses, '\n([01]) (%d+) (%d+) ([^\n]+)') do
+    local use = {
+      is_written = flag == '1', is_second = has_written, revision = tonumber(revision),
+      expiry = tonumber(expiry),
+    }
+    local resource, absence
+    if use.is_written then
+      resource, absence = require('resources').find(process, name)
+      has_written = true
+    end
+    local is_permitted = partition.may(use.is_written and 'write' or 'read', 'resource:' .. name)
+    local stored = resource and resource.revision or absence
+    local refusal = turns.resource_refusal(use, is_permitted, stored, partition.now)
+    if refusal then
+      return refusal
+    end
+  end
+end
+
 -- Returns how many turns it committed, and why it refused the next, if it did.
 local function take_turns(process, standing, read)
   local count, state, refusal = 0, nil, nil
   for head in read do
-    local position, prior, seen, outputs = string.match(head, '^(%d+) (%d+) (%l+) (%d+)$')
+    local position, prior, seen, outputs, uses = string.match(head, '^(%d+) (%d+) (%l+) (%d+)(.*)$')
     local proposal = {
       position = tonumber(position), turns = tonumber(prior), input = seen, is_first = count == 0,
     }
     local input = mail.get(process, proposal.position)
     refusal = turns.refusal(process, proposal, standing, input_kind(input), partition.now)
+      or (uses ~= '' and resource_refusal(process, uses))
     if refusal then
       break
     end

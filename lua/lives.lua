@@ -9,6 +9,7 @@ local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
 local processes = require('processes')
+local resources = require('resources')
 local timers = require('timers')
 
 local lives = {}
@@ -17,21 +18,33 @@ lives.CLEANED_PER_STEP = 200
 
 local function remind(process, name, kind, due, personal)
   local pid = processes.pid(process)
-  local output = outbox.output(kind, pid, '', pid, '', '')
+  local output = outbox.output(kind, pid, '', pid, string.sub(name, 2), '')
   timers.arm(timers.slot(process.id, name), output, due, personal)
 end
 
--- `birth` is "<kind>\t<queue>\t<revision>\t<limit>\t<keep>\t<lifetime>\t<window>\t<name>".
+-- A process does not outlive a resource that it requires.
+local function bring_cutoff_forward(process)
+  for _, declared in ipairs(resources.declared(process.resources)) do
+    local expiry = resources.expiry(process, declared)
+    if declared.is_required and expiry > 0 then
+      process.cutoff = process.cutoff > 0 and math.min(process.cutoff, expiry) or expiry
+    end
+  end
+end
+
+-- `birth` is joined by tabs: the kind, the queue, the revision, the limit, the keep, the lifetime,
+-- the window, the name, and the resources.
 function lives.spawn(id, birth, state)
-  local kind, queue, revision, limit, keep, lifetime, window, name =
-    string.match(birth, '^([^\t]*)\t([^\t]*)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(.*)$')
+  local kind, queue, revision, limit, keep, lifetime, window, name, declared =
+    string.match(birth, '^(.-)\t(.-)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(%d+)\t(.-)\t(.*)$')
   local process = {
     id = id, kind = kind, queue = queue, status = 'active', revision = tonumber(revision),
     generation = 0, turns = 0, admitted = 0, consumed = 0, cancelled = 0, careful = 0,
     limit = tonumber(limit), keep = tonumber(keep), spawned_at = partition.now,
     cutoff = lifetime == '0' and 0 or partition.now + lifetime, window = tonumber(window),
-    ended_at = 0, marks = '', name = name, owner = '', handoff = '', resources = '',
+    ended_at = 0, marks = '', name = name, owner = '', handoff = '', resources = declared,
   }
+  bring_cutoff_forward(process)
   processes.save(process)
   redis.call('HSET', keys.process_states, id, state)
   redis.call('HINCRBY', keys.meta, 'processes', 1)
@@ -39,7 +52,34 @@ function lives.spawn(id, birth, state)
   if process.cutoff > 0 then
     remind(process, 'c', 'retire', process.cutoff + process.window, true)
   end
+  for _, resource in ipairs(resources.written_by(process)) do
+    resources.create(resource)
+    require('titles').ask_for(resource, processes.pid(process))
+    if resource.expiry > 0 then
+      remind(process, 'e' .. resource.name, 'drop', resource.expiry, false)
+    end
+  end
   return process
+end
+
+-- Takes a process off offer, which shuts out any holder.
+function lives.withdraw(process)
+  if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
+    local pact = pacts.read(redis.call('HGET', keys.states, process.id))
+    if not processes.is_stranded(process) then
+      overrule.void_entry(process.id, pact)
+    end
+    moves.add(process.id, pact, pacts.change(pact, { place = 'idle' }))
+    moves.flush()
+  end
+end
+
+-- One step of removing a resource that has expired.
+function lives.drop(process, name)
+  local resource = resources.written_by(process)[name]
+  if resources.drop(resource, lives.CLEANED_PER_STEP) == lives.CLEANED_PER_STEP then
+    remind(process, 'e' .. name, 'drop', partition.now, false)
+  end
 end
 
 -- Retires a process whose pact the caller has in hand. Returns the pact's last version.
@@ -99,8 +139,23 @@ local function drop_belongings(process, limit)
   return #slots
 end
 
+-- Returns whether any entries may be left.
+local function drop_resources(process, limit)
+  for _, resource in ipairs(resources.written_by(process)) do
+    limit = limit - resources.drop(resource, limit)
+    if limit == 0 then
+      return true
+    end
+  end
+  return false
+end
+
 local function forget(process)
   local pid = processes.pid(process)
+  for _, resource in ipairs(resources.written_by(process)) do
+    timers.remove(timers.slot(process.id, 'e' .. resource.name))
+    require('titles').give_up(resource, pid)
+  end
   local home, name = string.match(process.name, '^(%d+) (.*)$')
   -- Its name may still be on its way to being bound.
   if home == args.partition and not outbox.has('.' .. home .. '.') then
@@ -119,6 +174,8 @@ function lives.clean(process)
     remind(process, 'x', 'clean', partition.now, false)
   elseif partition.now < process.ended_at + process.keep then
     remind(process, 'x', 'clean', process.ended_at + process.keep, false)
+  elseif drop_resources(process, limit) then
+    remind(process, 'x', 'clean', partition.now, false)
   else
     forget(process)
   end

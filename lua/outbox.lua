@@ -15,6 +15,7 @@ end
 -- queue share one, which is that queue's location.
 local FOR_A_PROCESS = {
   input = true, outcome = true, withdraw = true, named = true, retire = true, clean = true,
+  drop = true,
 }
 
 function outbox.channel(kind, destination)

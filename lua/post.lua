@@ -99,6 +99,18 @@ function DELIVER.clean(output)
   end
 end
 
+function DELIVER.drop(output)
+  local process = processes.find(output.id)
+  if process then
+    lives.drop(process, output.name)
+    post.work = post.work + lives.CLEANED_PER_STEP / 2
+  end
+end
+
+function DELIVER.entitle(output)
+  require('titles').take(output.name, output.source, output.detail)
+end
+
 -- Its body is fields: a header, a payload, what it comes after, and its followers.
 function DELIVER.job(output)
   if redis.call('HEXISTS', keys.pacts, output.id) == 1 then

@@ -3,6 +3,7 @@
 --   a  a reply or an outcome that it awaits     o  the timeout of that wait
 --   d  a client's delayed message               c  its cutoff
 --   x  the next step of its clean-up           n  a name that it was given later
+--   e  the expiry of a resource that it writes
 local inventory = require('inventory')
 local partition = require('partition')
 local places = require('places')

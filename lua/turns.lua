@@ -32,4 +32,22 @@ function turns.refusal(process, proposal, standing, input, now)
   end
 end
 
+-- For each resource that a turn has used. `stored` is the revision of one that it writes, or else
+-- why there is none: 'unknown', 'expired' or 'lost'.
+function turns.resource_refusal(use, is_permitted, stored, now)
+  if not is_permitted then
+    return 'denied'
+  elseif use.expiry > 0 and now >= use.expiry then
+    return 'expired'
+  elseif not use.is_written then
+    return nil
+  elseif use.is_second or stored == 'unknown' then
+    return 'writer'
+  elseif stored == 'expired' or stored == 'lost' then
+    return stored
+  elseif stored ~= use.revision then
+    return 'resource'
+  end
+end
+
 return turns

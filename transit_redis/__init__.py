@@ -7,18 +7,21 @@ from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
 from transit_redis.api.listing import JobPage, JobSummary
 from transit_redis.api.principals import Principal
+from transit_redis.api.processes.access import Draft, View
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
 from transit_redis.api.processes.ref import Receipt, Ref
 from transit_redis.api.processes.turn import Pending, Turn
 from transit_redis.api.registry import Claim, Registry
+from transit_redis.api.resources import Page, Resource, ResourceInfo
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.api.watching import Update
 from transit_redis.core.errors import (
     BadToken,
     Conflict,
     Denied,
+    Expired,
     Full,
     HistoryLost,
     Incompatible,
@@ -37,6 +40,7 @@ from transit_redis.core.errors import (
     Uncertain,
 )
 from transit_redis.core.grants import Grant, Right
+from transit_redis.core.resources import Reads, Writes
 from transit_redis.store.queues import QueueStats
 from transit_redis.store.requests import Request
 
@@ -51,6 +55,8 @@ __all__ = [
     "Conflict",
     "CurrentJob",
     "Denied",
+    "Draft",
+    "Expired",
     "Full",
     "Grant",
     "HistoryLost",
@@ -68,17 +74,21 @@ __all__ = [
     "NotGranted",
     "Outcome",
     "OutcomeStatus",
+    "Page",
     "PastHorizon",
     "Pending",
     "Principal",
     "ProcessInfo",
     "ProcessStatus",
     "QueueStats",
+    "Reads",
     "Receipt",
     "Ref",
     "Registry",
     "Reject",
     "Request",
+    "Resource",
+    "ResourceInfo",
     "Retired",
     "Retry",
     "Right",
@@ -92,5 +102,7 @@ __all__ = [
     "Unavailable",
     "Uncertain",
     "Update",
+    "View",
+    "Writes",
     "current_job",
 ]

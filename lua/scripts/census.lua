@@ -25,7 +25,7 @@ end
 local found = {}
 for i = 1, #flat, 2 do
   local id, process = flat[i], flat[i + 1]
-  local queue = process and string.match(process, '\t([^\t]*)')
+  local queue = process and string.match(process, '^[^\t]*\t?([^\t]*)')
   if queue and partition.may('read', 'process:' .. id .. '.' .. args.partition .. '.' .. queue) then
     found[#found + 1], found[#found + 2] = id, process
   end

@@ -5,7 +5,6 @@
 local lives = require('lives')
 local mail = require('mail')
 local moves = require('moves')
-local overrule = require('overrule')
 local pacts = require('pacts')
 local partition = require('partition')
 local processes = require('processes')
@@ -60,13 +59,7 @@ local function discard()
   moves.archive(process.id, entry.text .. '\n')
 end
 
-if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
-  if not is_stranded then
-    overrule.void_entry(process.id, pact)
-  end
-  moves.add(process.id, pact, pacts.change(pact, { place = 'idle' }))
-  moves.flush()
-end
+lives.withdraw(process)
 if args.action == 'discard' and process.consumed < process.admitted then
   discard()
 end

@@ -3,13 +3,14 @@
 --   args.name      its name, or empty
 --   args.replaces  a pid that the caller has found retired, in another partition
 --   args.cautious  1 if it must not be created while names may have been lost
--- Returns "<spawned, exists or elsewhere>\t<kind>\t<pid>".
+-- Returns "<spawned, exists or elsewhere>\t<kind>\t<pid>", or "taken\t<a resource>\t".
 local history = require('history')
 local lives = require('lives')
 local names = require('names')
 local partition = require('partition')
 local processes = require('processes')
 local request = require('request')
+local resources = require('resources')
 
 local refusal, reply = request.enter('send')
 if refusal or reply then
@@ -25,6 +26,18 @@ if args.name ~= '' then
   end
   if names.are_in_doubt() and args.cautious == '1' then
     return partition.refuse('doubt', args.name)
+  end
+end
+
+for _, declared in ipairs(resources.declared(string.match(args.birth, '^.*\t(.*)$'))) do
+  if declared.is_written then
+    refusal = partition.demand('write', 'resource:' .. declared.name)
+    if refusal then
+      return refusal
+    elseif declared.replaces == '!'
+      or not require('titles').is_free(declared.name, declared.replaces) then
+      return request.remember('taken\t' .. declared.name .. '\t')
+    end
   end
 end
 

@@ -1,5 +1,6 @@
 """The Lua judges a turn as the Python does."""
 
+import dataclasses
 import itertools
 
 from hypothesis import given, settings
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from transit_redis.core import turns
 from transit_redis.core.mail import Process
-from transit_redis.core.turns import Proposal, Refusal, Standing
+from transit_redis.core.turns import Proposal, Refusal, Standing, Use
 from transit_redis.store import scripts
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
@@ -40,16 +41,20 @@ BOTH = [True, False]
 STANDINGS = [Standing(*pair) for pair in itertools.product(BOTH, BOTH)]
 
 
+def evaluate(client, probe, lines):
+    source = scripts.link(probe, shebang=False, read=scripts.read_source).source
+    (answers,) = run(client.execute(0, [Plain("EVAL", source, 0, *lines)]))
+    return [answer and Refusal(answer.decode()) for answer in answers]
+
+
 def ask_lua(client, questions):
-    source = scripts.link(_PROBE, shebang=False, read=scripts.read_source).source
     lines = [
         f"{p.status} {p.turns} {p.admitted} {p.consumed} {p.cutoff} {p.window} "
         f"{o.position} {o.turns} {o.input} {o.is_first} {s.is_holder} {s.is_permitted} "
         f"{stored} {now}"
         for p, o, s, stored, now in questions
     ]
-    (answers,) = run(client.execute(0, [Plain("EVAL", source, 0, *lines)]))
-    return [answer and Refusal(answer.decode()) for answer in answers]
+    return evaluate(client, _PROBE, lines)
 
 
 def boundaries():
@@ -103,7 +108,7 @@ def test_they_agree_at_every_boundary(queue):
     answers = ask_lua(queue.client, table)
     for question, answer in zip(table, answers, strict=True):
         assert answer == turns.refusal(*question), question
-    assert set(answers) == {None, *Refusal}
+    assert set(answers) == {None, *Refusal} - {Refusal.EXPIRED, Refusal.WRITER, Refusal.RESOURCE}
 
 
 def test_they_agree_on_generated_questions(app):
@@ -113,3 +118,34 @@ def test_they_agree_on_generated_questions(app):
         assert ask_lua(app.client, [question]) == [turns.refusal(*question)]
 
     agree()
+
+
+_RESOURCE_PROBE = """
+local turns = require('turns')
+
+local answers = {}
+for i = 1, #ARGV do
+  local word = string.gmatch(ARGV[i], '%S+')
+  local use = { is_written = word() == 'True', is_second = word() == 'True' }
+  use.revision, use.expiry = tonumber(word()), tonumber(word())
+  local is_permitted, stored, now = word() == 'True', word(), tonumber(word())
+  answers[i] = turns.resource_refusal(use, is_permitted, tonumber(stored) or stored, now) or false
+end
+return answers
+"""
+
+
+def test_they_agree_on_every_use_of_a_resource(queue):
+    large = 10**14 + 1
+    table = [
+        (Use(is_written, is_second, large, expiry), *rest)
+        for is_written, is_second, expiry, *rest in itertools.product(
+            *(BOTH, BOTH, [0, 1, large], BOTH),
+            [large - 1, large, large + 1, "unknown", "expired", "lost"],
+            [0, 1, large - 1, large, large + 1],
+        )
+    ]
+    lines = [" ".join(map(str, [*dataclasses.astuple(use), *rest])) for use, *rest in table]
+    answers = evaluate(queue.client, _RESOURCE_PROBE, lines)
+    assert answers == [turns.resource_refusal(*question) for question in table]
+    assert set(answers) == {None, "denied", "expired", "writer", "lost", "resource"}

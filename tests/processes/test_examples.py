@@ -37,6 +37,15 @@ def serve(server, realm):
                 "['refunded', 'expired', 'declined'] Stock(shelves={'lamp': 3})",
             ],
         ),
+        (
+            "inventory",
+            [
+                "2 lamps cost 80",
+                "Rejected: only 1 of lamp left",
+                "1 lamp costs 45",
+                "{'desk': 1}, revision 3, takings 125",
+            ],
+        ),
         ("chat", ["['one two three', 'three two one', 'a very long question', '(cancelled)']"]),
     ],
 )

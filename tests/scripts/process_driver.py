@@ -6,6 +6,7 @@ from tests.scripts.driver import HOUR, Queue, demand
 from transit_redis.core import mail, records
 from transit_redis.core.ids import Location
 from transit_redis.core.mail import Birth, Input, Process
+from transit_redis.core.resources import write_declared
 from transit_redis.store import exchange, messages
 from transit_redis.store.commands import Call
 from transit_redis.store.exchange import COMMIT, YIELD, Order, Verdict
@@ -21,8 +22,9 @@ def local(pid):
     return pid.partition(".")[0].encode()
 
 
-def birth(queue="q", *, limit=10**6, keep=KEEP, lifetime=0, window=0, name=""):
-    return bytes(Birth("K", queue, 1, limit, keep, lifetime, window, name))
+def birth(queue="q", *, limit=10**6, keep=KEEP, lifetime=0, window=0, name="", resources=()):
+    declared = write_declared(resources)
+    return bytes(Birth("K", queue, 1, limit, keep, lifetime, window, name, declared))
 
 
 def output(kind, source, destination=None, *, detail="", name="", body=b""):
@@ -72,12 +74,14 @@ class Visit(NamedTuple):
     def bodies(self):
         return [each.body for each in self.inputs]
 
-    def turn(self, *outputs, index=0, state=b"", reply=b"", position=None, turns=None, seen=None):
+    def turn(
+        self, *outputs, index=0, state=b"", reply=b"", position=None, turns=None, seen=None, uses=""
+    ):
         """The proposal for the input at `index`, which is correct unless it is told otherwise."""
         position = self.process.consumed + index + 1 if position is None else position
         turns = self.process.turns + index if turns is None else turns
         seen = seen or ("present" if self.inputs[index].method else "withdrawn")
-        head = f"{position} {turns} {seen} {len(outputs)}".encode()
+        head = f"{position} {turns} {seen} {len(outputs)}{uses}".encode()
         return mail.join([head, state, reply, *outputs])
 
     def commit(self, *turns, ending=YIELD, revision=1, need="", report=b""):

@@ -7,6 +7,7 @@ import pytest
 from tests.scripts.driver import FAIL, LEASE, RETRY_NOW, SUCCEED, Queue, demand, knows
 from tests.scripts.flow_driver import Flows
 from tests.scripts.process_driver import BLOCK, Processes, alarm, job, message
+from tests.scripts.resource_driver import read, step, writes
 from transit_redis import App
 from transit_redis.core.errors import Full, Incompatible
 from transit_redis.store import exchange, keys, metrics, presence, rates, requests, scripts
@@ -16,7 +17,9 @@ SCRIPTS = scripts.names()
 
 
 def tour_processes(here):
-    pid, gone = here.spawn("name"), here.spawn()
+    pid, gone = here.spawn("name", resources=[writes("r")]), here.spawn()
+    read(here, "r")
+    step(here, gone, "quiesce")
     here.bind("alias", pid)
     here.lookup("alias")
     here.operate(gone, "retire")

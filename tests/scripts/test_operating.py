@@ -28,7 +28,7 @@ def test_a_blocked_process_is_listed_and_takes_mail_but_does_not_run(queue):
     pid, _ = stuck(here, "blocked")
     here.send(pid, *[b"more"] * 10)
     assert (here.claim(), here.record(pid).status) == ([], "blocked")
-    cursor, found = here.script("census", stopped=1, cursor=0)
+    cursor, found, _ = here.script("census", stopped=1, cursor=0)
     assert (cursor, found) == (b"0", [local(pid), here.examine(pid).process])
     assert len(here.script("census", stopped=0, cursor=0)[1]) == 4
     history, *unread = here.examine(pid, "detail").wanted
@@ -41,7 +41,7 @@ def test_a_census_goes_page_by_page(queue):
     queue.redis("ZADD", "stopped", *(word for n in range(201) for word in (n, n)))
     queue.redis("HSET", "processes", 199, "a", 200, "b")
     pages = [here.script("census", stopped=1, cursor=cursor) for cursor in (0, 200)]
-    assert pages == [[b"200", [b"199", b"a"]], [b"0", [b"200", b"b"]]]
+    assert pages == [[b"200", [b"199", b"a"], 201], [b"0", [b"200", b"b"], 201]]
 
 
 @pytest.mark.parametrize("how", ["blocked", "delayed", "parked"])

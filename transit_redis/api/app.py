@@ -1,6 +1,7 @@
 """An application: its tasks and process classes, and the realm that their work lives in."""
 
 import itertools
+import os
 import threading
 from collections.abc import (
     AsyncIterator,
@@ -22,12 +23,15 @@ from transit_redis.api.overview import Overview
 from transit_redis.api.principals import Principals
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
+from transit_redis.api.processes.directory import SpawnOptions
+from transit_redis.api.processes.handoff import Handoff
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
 from transit_redis.api.realm import Realm
 from transit_redis.api.registry import Registry
 from transit_redis.api.resolving import Resolvers
+from transit_redis.api.resources import Resource
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
 from transit_redis.api.workers import WorkerInfo
 from transit_redis.core import options as job_options
@@ -362,28 +366,20 @@ class App:
         """A reference by the name of the process's class, for an app that lacks the class."""
         return Ref(self, pid, kind)
 
-    def spawn(
-        self,
-        state: S,
-        *,
-        name: str | None = None,
-        exist_ok: bool = False,
-        lifetime: Duration | None = None,
-        settle_within: Duration | None = None,
-    ) -> Ref[S]:
+    def spawn(self, state: S, **options: Unpack[SpawnOptions]) -> Ref[S]:
         """Creates a process with this state. With `exist_ok`, a name in use gives its process."""
-        return run(directory.spawn(self, state, name, exist_ok, lifetime, settle_within))
+        return run(directory.spawn(self, state, **options))
 
-    async def aspawn(
-        self,
-        state: S,
-        *,
-        name: str | None = None,
-        exist_ok: bool = False,
-        lifetime: Duration | None = None,
-        settle_within: Duration | None = None,
-    ) -> Ref[S]:
-        return await arun(directory.spawn(self, state, name, exist_ok, lifetime, settle_within))
+    async def aspawn(self, state: S, **options: Unpack[SpawnOptions]) -> Ref[S]:
+        return await arun(directory.spawn(self, state, **options))
+
+    @overload
+    def resource(self, name: str) -> Resource[Any]: ...
+    @overload
+    def resource(self, name: str, of: type[R]) -> Resource[R]: ...
+    def resource(self, name: str, of: Any = None) -> Resource[Any]:
+        """A handle for reading it, with values of the type `of`. It does no I/O."""
+        return Resource(self, name, of)
 
     def ref(self, cls: type[S], pid: str) -> Ref[S]:
         """A reference to the process with this pid. It does no I/O."""
@@ -404,6 +400,10 @@ class App:
 
     async def abind(self, name: str, process: Ref[Any] | None) -> None:
         await arun(directory.bind(self, name, process))
+
+    def handoff(self, record: str | os.PathLike[str]) -> Handoff:
+        """The manager of a handoff whose record is this file. It does no I/O."""
+        return Handoff(self, record)
 
     def call(self, call_id: str) -> Call[Any]:
         """A handle on the call with this id. It does no I/O."""

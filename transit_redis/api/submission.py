@@ -21,6 +21,8 @@ def _parts(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Muta
         parts += yield from requests.parts_for(app.client, request)
     if any(part.script == "exchange" for part in parts):
         raise Invalid("This request was made by a registry. Pass it to registry.resend.")
+    if any(part.script == "handoff" for part in parts):
+        raise Invalid("This request is a step of a handoff. Resume or abort that again.")
     return parts
 
 

@@ -74,6 +74,10 @@ class NotFound(TransitError, LookupError):
     """Nothing has this id: it was forgotten, or never existed."""
 
 
+class Expired(NotFound):
+    """The resource's lifetime has ended."""
+
+
 class Full(TransitError):
     """There is no room for more work."""
 

@@ -37,6 +37,10 @@ class Process(NamedTuple):
     """The id of the handoff that has quiesced it, or "=" and that of the last to have ended."""
     resources: str = ""
 
+    @property
+    def is_quiesced(self) -> bool:
+        return self.handoff.isalnum()
+
     @classmethod
     def read(cls, text: bytes) -> "Process":
         fields: list[Any] = text.decode().split("\t")
@@ -53,6 +57,7 @@ class Birth(NamedTuple):
     lifetime: int
     window: int
     name: str = ""
+    resources: str = ""
 
     def __bytes__(self) -> bytes:
         return "\t".join(map(str, self)).encode()

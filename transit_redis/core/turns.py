@@ -20,6 +20,9 @@ class Refusal(StrEnum):
     INPUT = "input"
     LOST = "lost"
     WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
+    WRITER = "writer"
+    RESOURCE = "resource"
 
     @property
     def explanation(self) -> str:
@@ -33,8 +36,11 @@ _EXPLANATIONS = {
     Refusal.CUTOFF: "the process's lifetime has ended",
     Refusal.REVISION: "the state that it started from is no longer the committed one",
     Refusal.INPUT: "its input is not the next one",
-    Refusal.LOST: "Redis has lost the process or its input",
+    Refusal.LOST: "Redis has lost the process, its input or its resource",
     Refusal.WITHDRAWN: "its input, a timer, has been cancelled",
+    Refusal.EXPIRED: "a resource that it used has expired",
+    Refusal.WRITER: "it wrote a resource that is not its own, or more than one",
+    Refusal.RESOURCE: "the resource that it wrote is no longer at the revision that it read",
 }
 
 
@@ -85,3 +91,34 @@ def refusal(
     if stored != proposal.input:
         return Refusal.WITHDRAWN
     return None
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Of one resource, by one turn."""
+
+    is_written: bool
+    is_second: bool
+    """Whether the turn has written another."""
+    revision: int
+    expiry: int
+
+
+def resource_refusal(
+    use: Use, is_permitted: bool, stored: int | Literal["unknown", "expired", "lost"], now: int
+) -> Refusal | None:
+    """`stored` is the revision of a written resource, or why there is none.
+
+    A view's revision is not checked: it may be in another partition, and was whole when read.
+    """
+    if not is_permitted:
+        return Refusal.DENIED
+    if 0 < use.expiry <= now:
+        return Refusal.EXPIRED
+    if not use.is_written:
+        return None
+    if use.is_second or stored == "unknown":
+        return Refusal.WRITER
+    if isinstance(stored, str):
+        return Refusal(stored)
+    return Refusal.RESOURCE if stored != use.revision else None

@@ -7,7 +7,8 @@ from transit_redis.core.errors import Conflict, NotFound, Retired, TransitError
 from transit_redis.core.ids import Location, PactId, birth_moment
 from transit_redis.core.mail import Birth, Process
 from transit_redis.core.records import Pact
-from transit_redis.store import keys, refusals, requests
+from transit_redis.core.resources import read_declared
+from transit_redis.store import keys, refusals, requests, resources
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
@@ -60,6 +61,8 @@ def witness_birth(client: Client, pid: str) -> None:
 
 def read_spawn(reply: bytes) -> tuple[str, Named]:
     found, kind, pid = reply.decode().split("\t")
+    if found == "taken":
+        raise resources.taken(kind)
     return found, Named(kind, pid)
 
 
@@ -83,6 +86,8 @@ def spawn(client: Client, birth: Birth, state: bytes, *, exist_ok: bool) -> Flow
             args = args | {"replaces": named.pid}
         elif found == "spawned" or (exist_ok and named.kind == birth.kind):
             witness_birth(client, named.pid)
+            if found == "spawned":
+                yield from resources.publish(client, named.pid, read_declared(birth.resources))
             return named
         else:
             advice = "Use another name." if exist_ok else "Pass exist_ok=True to get that process."

@@ -34,7 +34,18 @@ T_co = TypeVar("T_co", covariant=True)
 _MAGIC = b"transit request "
 _FORMAT = 1
 _SCRIPTS = frozenset(
-    {"enqueue", "enqueue_ruled", "cancel", "retry", "exchange", "spawn", "send", "name", "operate"}
+    {
+        "enqueue",
+        "enqueue_ruled",
+        "cancel",
+        "retry",
+        "exchange",
+        "spawn",
+        "send",
+        "name",
+        "operate",
+        "handoff",
+    }
 )
 _WINDOW_ITEMS = 1000
 # A batch's full chunk has a round trip to itself, so that none passes one that was refused.

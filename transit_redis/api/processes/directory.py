@@ -1,26 +1,51 @@
 """How an app makes and finds processes."""
 
+import contextlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from transit_redis.api.processes import info
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.ref import Ref
 from transit_redis.core import units
-from transit_redis.core.errors import Conflict, Invalid, Retired
+from transit_redis.core.errors import Conflict, HistoryLost, Invalid, NotFound, Retired
 from transit_redis.core.ids import checked_name
+from transit_redis.core.resources import Uses, checked_uses, write_declared
+from transit_redis.core.units import Duration
 from transit_redis.store import processes
 from transit_redis.store.flow import Flow
+from transit_redis.store.resources import declare
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
 
 
+class SpawnOptions(TypedDict, total=False):
+    name: str | None
+    exist_ok: bool
+    lifetime: Duration | None
+    settle_within: Duration | None
+    resources: Uses
+
+
 def spawn(
-    app: "App", state: object, name: str | None, exist_ok: bool, lifetime: object, window: object
+    app: "App",
+    state: object,
+    *,
+    name: str | None = None,
+    exist_ok: bool = False,
+    lifetime: Duration | None = None,
+    settle_within: Duration | None = None,
+    resources: Uses = (),
 ) -> Flow[Ref[Any]]:
     kind = app.kind_of_state(state)
-    birth, packed = kind.birth(name, lifetime, window), kind.dump(state, {})
+    birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
+    if uses := checked_uses(kind.resources, resources):
+        if name and exist_ok:
+            # It may outlive a resource that a new process would have to find.
+            with contextlib.suppress(NotFound, Retired, HistoryLost):
+                return (yield from lookup(app, kind.cls, name))
+        birth = birth._replace(resources=write_declared((yield from declare(app.client, uses))))
     named = yield from processes.spawn(app.client, birth, packed, exist_ok=exist_ok)
     return Ref(app, named.pid, named.kind)
 

@@ -8,6 +8,7 @@ from transit_redis.api.info import Attempt, attempt_of
 from transit_redis.core.ids import PactId
 from transit_redis.core.mail import Input, Process, describe_task
 from transit_redis.core.records import Pact, read_history
+from transit_redis.core.resources import Reads, Writes, read_declared
 from transit_redis.core.units import to_datetime
 from transit_redis.store.exchange import PARKED
 from transit_redis.store.processes import Examined
@@ -20,6 +21,8 @@ class ProcessStatus(StrEnum):
     RETRYING = "retrying"
     WAITING = "waiting"
     """For a worker that has its class, its revision or a method."""
+    QUIESCED = "quiesced"
+    """It takes mail but no turns, until its handoff has ended."""
     BLOCKED = "blocked"
     DAMAGED = "damaged"
     """Redis has lost its state or some of its mail."""
@@ -67,6 +70,8 @@ class ProcessInfo:
     retired_at: datetime | None
     owner: str | None = None
     """The one principal that may run it, if it has been handed to one."""
+    resources: list[Reads | Writes] = field(default_factory=list)
+    """As it was spawned with them."""
     error: str | None = None
     """Why it is retrying, waiting, blocked or damaged."""
     traceback: str | None = None
@@ -83,6 +88,8 @@ def _status(process: Process, pact: Pact | None, now: int) -> ProcessStatus:
         return ProcessStatus.RUNNING if is_settling else ProcessStatus.RETIRED
     if process.status != "active":
         return ProcessStatus(process.status)
+    if process.is_quiesced:
+        return ProcessStatus.QUIESCED
     if is_held:
         return ProcessStatus.RUNNING
     if pact and pact.place.startswith(PARKED):
@@ -111,6 +118,7 @@ def summarise(pid: PactId, process: Process, pact: Pact | None, now: int) -> Pro
         spawned_at=to_datetime(process.spawned_at),
         cutoff=to_datetime(process.cutoff) if process.cutoff else None,
         owner=process.owner or None,
+        resources=[each.use for each in read_declared(process.resources)],
         retired_at=to_datetime(process.ended_at or process.cutoff) if is_retired else None,
     )
 
@@ -136,6 +144,8 @@ def describe(pid: PactId, process: Process, examined: Examined) -> ProcessInfo:
     status, error, traceback = info.status, None, None
     if examined.is_damaged and status is not ProcessStatus.RETIRED:
         status, error = ProcessStatus.DAMAGED, "Redis has lost its state or some of its mail."
+    elif status is ProcessStatus.QUIESCED:
+        error = "A handoff has stopped it. Resume or abort that: transit processes handoff"
     elif status is ProcessStatus.WAITING:
         error = f"It waits for a worker that has {describe_task(examined.task)}."
     elif status in (ProcessStatus.BLOCKED, ProcessStatus.RETRYING) and failures:

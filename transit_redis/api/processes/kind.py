@@ -13,6 +13,7 @@ from transit_redis.core import annotations, codec, options, units
 from transit_redis.core.errors import Incompatible, Invalid
 from transit_redis.core.ids import checked_name
 from transit_redis.core.mail import Birth, Need
+from transit_redis.core.resources import Uses, checked_uses
 from transit_redis.core.signatures import Signature
 from transit_redis.core.units import Duration
 
@@ -36,6 +37,7 @@ class ProcessOptions(TypedDict, total=False):
     timeout: Duration | None
     mailbox_limit: int
     keep: Duration
+    resources: Uses
 
 
 class Method:
@@ -103,6 +105,7 @@ class Kind:
         limit = given.get("mailbox_limit", DEFAULT_MAILBOX_LIMIT)
         self._limit = units.whole_number("mailbox_limit", limit, 1, 10**9)
         self._keep = units.millis("keep", given.get("keep", DEFAULT_KEEP))
+        self.resources = checked_uses(given.get("resources", ()))
         self._fields = tuple(field.name for field in dataclasses.fields(cls))
         self._field_set = frozenset(self._fields)
         members = {name: inspect.getattr_static(cls, name) for name in dir(cls)}

@@ -18,6 +18,7 @@ from typing import (
 )
 
 from transit_redis.api.brood import Brood
+from transit_redis.api.processes.access import Access, Desk, Draft, View
 from transit_redis.api.processes.outcome import Outcome
 from transit_redis.api.processes.ref import AsyncHandler, Handler, Ref, address
 from transit_redis.api.task import Task
@@ -25,8 +26,10 @@ from transit_redis.core import ids, mail, options, units
 from transit_redis.core.errors import Invalid, NotFound, TooLarge
 from transit_redis.core.ids import Location, PactId, checked_name
 from transit_redis.core.options import Options
+from transit_redis.core.resources import TAKEN, Uses, checked_uses, write_declared
 from transit_redis.core.units import Duration
-from transit_redis.store import keys
+from transit_redis.store import flow, keys
+from transit_redis.store import resources as store
 
 if TYPE_CHECKING:
     from transit_redis.api.job import Job
@@ -52,17 +55,19 @@ class Scene(NamedTuple):
     setting: str
     """The partition's epoch, its last admission, and how many partitions the realm has."""
     now: int
+    desk: Desk
 
 
 class _Outputs:
     """What a turn and its `using` variants share."""
 
-    __slots__ = ("brood", "is_open", "makers", "quits", "size", "withdraws")
+    __slots__ = ("access", "brood", "is_open", "makers", "quits", "size", "withdraws")
 
     def __init__(self) -> None:
         self.makers: list[Callable[[], list[bytes]]] = []
         self.size = 0
         self.brood: Brood | None = None
+        self.access: Access | None = None
         self.is_open = True
         self.quits = False
         self.withdraws = False
@@ -212,12 +217,19 @@ class Turn:
         name: str | None = None,
         lifetime: Duration | None = None,
         settle_within: Duration | None = None,
+        resources: Uses = (),
     ) -> Ref[S]:
         """The child exists once the turn commits. It gets `name` soon after, if that is free."""
         self._checked("spawn")
         app = self.scene.kind.app
         kind = app.kind_of_state(state)
         birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
+        if uses := checked_uses(kind.resources, resources):
+            declared = flow.run(self.access().guarded(store.declare(app.client, uses)))
+            for each in declared:
+                if each.replaces == TAKEN:
+                    raise store.taken(each.name)
+            birth = birth._replace(resources=write_declared(declared))
         epoch, admission, partitions = self.scene.setting.split()
         local = f"{epoch[:8]}{int(admission) + 1:x}x{self._identity()}"
         pid = str(PactId(local, Location(self.scene.pid.location.partition, kind.queue)))
@@ -229,6 +241,27 @@ class Turn:
         spawn = mail.output("spawn", pid, "", self.pid, "", bytes(birth) + b"\n" + packed)
         self._add(lambda: [spawn, *outputs], len(packed))
         return Ref(app, pid, kind.name)
+
+    @overload
+    def view(self, name: str) -> View[Any]: ...
+    @overload
+    def view(self, name: str, of: type[R]) -> View[R]: ...
+    def view(self, name: str, of: Any = None) -> View[Any]:
+        """A resource that the process has declared. `of` is the type of its values."""
+        return View(self, name, of)
+
+    @overload
+    def write(self, name: str) -> Draft[Any]: ...
+    @overload
+    def write(self, name: str, of: type[R]) -> Draft[R]: ...
+    def write(self, name: str, of: Any = None) -> Draft[Any]:
+        """The one resource that this turn changes. The process must be its writer."""
+        return Draft(self, name, of)
+
+    def access(self) -> Access:
+        outputs = self._open()
+        outputs.access = outputs.access or Access(self.scene.desk)
+        return outputs.access
 
     def cancel(self, what: "str | Pending[Any] | Job[Any]") -> None:
         """Cancels a timer by its name, also one that is fired but unread; or a job by its id."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from transit_redis.api import failures, interrupts
 from transit_redis.api.executor import Plan, Run
 from transit_redis.api.processes import outcome
+from transit_redis.api.processes.access import Access, Desk, Rerun
 from transit_redis.api.processes.kind import Kind, Method
 from transit_redis.api.processes.outcome import Outcome
 from transit_redis.api.processes.turn import Scene, Turn
@@ -19,7 +20,7 @@ from transit_redis.core.errors import Reject
 from transit_redis.core.ids import PactId
 from transit_redis.core.mail import Input, Need, Process
 from transit_redis.core.records import Header
-from transit_redis.store import exchange
+from transit_redis.store import exchange, flow
 from transit_redis.store.exchange import Verdict
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class _Visit:
         self._proposals: list[bytes] = []
         self._need = ""
         self._revision = kind.revision
+        self._rerun: Rerun | None = None
 
     async def take_turns(self, target: "interrupts.Target | None") -> BaseException | None:
         """Sets the run's verdict and report, and returns what a method raised."""
@@ -79,14 +81,18 @@ class _Visit:
                     interrupts.let_land()
         except BaseException as raised:
             error = raised
+        verdict = exchange.YIELD
+        if self._rerun and not run.interruption:
+            log.info("A turn of %s will be taken again. %s", run.job_id, self._rerun)
+            error, verdict = None, verdict._replace(number=self._rerun.delay_millis)
+        if error is None:
+            run.verdict, run.report, run.duration = verdict, b"", monotonic() - run.started_at
+        else:
             if self._proposals:
                 # The failure is the first of a new input.
                 pact = run.batch.pact._replace(attempts=1, failures=0)
                 run.batch = run.batch._replace(pact=pact)
-            failures.fail(run, raised)
-        else:
-            run.verdict, run.report = exchange.YIELD, b""
-            run.duration = monotonic() - run.started_at
+            failures.fail(run, error)
         run.turns = len(self._proposals)
         verb, cause, delay = run.verdict
         ending = f"{self._revision}\t{self._need}\t{verb}\t{cause}\t{delay}".encode()
@@ -101,9 +107,8 @@ class _Visit:
         text, setting, state, *inputs = mail.split(run.payload)
         process = Process.read(text)
         claimed_at = run.batch.pact.claimed_at
-        scene = Scene(
-            kind, PactId(run.id.decode(), run.batch.location), setting.decode(), claimed_at
-        )
+        pid = PactId(run.id.decode(), run.batch.location)
+        scene = Scene(kind, pid, setting.decode(), claimed_at, Desk(kind, pid, process.resources))
         stop_at = run.started_at + _SECONDS_PER_VISIT
         if process.cutoff:
             stop_at = min(stop_at, run.batch.received_at + (process.cutoff - claimed_at) / 1000)
@@ -123,14 +128,18 @@ class _Visit:
                 new_state, reply = await self._turn(turn, method, message, revision, state)
             finally:
                 pending = turn.close()
+                if access := pending and pending.access:
+                    self._rerun = access.rerun
             outputs = (
                 [text for make in pending.makers for text in make()] if pending and reply[1] else []
             )
-            head = b"%d %d %b %d" % (
+            uses = await self._conclude(access, str(pid), reply[1], outputs) if access else b""
+            head = b"%d %d %b %d%b" % (
                 process.consumed + done + 1,
                 process.turns + done,
                 b"present" if method else b"withdrawn",
                 len(outputs),
+                uses,
             )
             proposals.append(
                 mail.join([head, b"" if new_state == state else new_state, reply[0], *outputs])
@@ -146,6 +155,23 @@ class _Visit:
                     return
         if len(inputs) >= kind.definition.inputs_wanted:
             kind.definition.inputs_wanted = min(4 * len(inputs), _MOST_INPUTS)
+
+    async def _conclude(
+        self, access: Access, pid: str, publishes: bool, outputs: list[bytes]
+    ) -> bytes:
+        """Adds the turn's writes to its outputs, and returns what its commit is to check."""
+        if access.rerun:
+            raise access.rerun
+        try:
+            if publishes and access.changes and self._kind.definition.is_async:
+                await flow.arun(access.check_writable())
+            elif publishes and access.changes:
+                flow.run(access.check_writable())
+        finally:
+            self._rerun = access.rerun
+        uses, writes = access.conclude(pid, publishes)
+        outputs += writes
+        return uses
 
     async def _turn(
         self, turn: Turn, method: Method | None, message: Input, revision: int, state: bytes

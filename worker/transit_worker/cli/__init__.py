@@ -7,6 +7,7 @@ from transit_worker.cli import (
     dev,
     doctor,
     enqueue,
+    handoff,
     health,
     principals,
     processes,
@@ -33,6 +34,7 @@ main.add_command(doctor.doctor)
 main.add_command(health.health)
 main.add_command(queues.queues)
 main.add_command(processes.processes)
+processes.processes.add_command(handoff.handoff)
 main.add_command(realm.realm)
 main.add_command(rq.rq)
 main.add_command(celery.celery)

@@ -215,6 +215,6 @@ class Keeper:
 
 def _report_refused_turn(pid: PactId, reason: str) -> None:
     refusal = Refusal.LOST if reason == "unknown" else Refusal(reason)
-    is_routine = refusal in (Refusal.RETIRED, Refusal.CUTOFF, Refusal.WITHDRAWN)
+    is_routine = refusal in (Refusal.RETIRED, Refusal.CUTOFF, Refusal.WITHDRAWN, Refusal.EXPIRED)
     level = logging.INFO if is_routine else logging.WARNING
     log.log(level, "A turn of %s was not committed: %s.", pid, refusal.explanation)

@@ -1,0 +1,58 @@
+"""The steps of a handoff in Redis: its requests, and the digest of what is being handed over."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+from transit_redis.core import mail
+from transit_redis.core.ids import PactId
+from transit_redis.core.resources import MAX_KEYS, read_declared
+from transit_redis.store import admission, processes, refusals, resources
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
+from transit_redis.store.requests import Mutation, Request
+from transit_redis.store.resources import Query
+from transit_redis.store.senders import new_identity
+
+
+class Contents(NamedTuple):
+    digest: str
+    """Of the state and of every key and value of the written resources."""
+    seal: str
+    """What `lua/scripts/handoff.lua` can check in one step: the state, and the revisions."""
+
+
+def prepare(
+    client: Client, pid: PactId, action: str, handoff: str, owner: str = "", seal: str = ""
+) -> Flow[Request[Any]]:
+    yield from processes.locate(client, pid)
+    args = {"id": pid.local, "action": action, "handoff": handoff, "owner": owner, "seal": seal}
+    part = Mutation(new_identity(), "handoff", pid.location, args)
+    return (yield from admission.freeze(client, [part]))
+
+
+def read(client: Client, pid: PactId) -> Flow[tuple[mail.Process, bytes]]:
+    """A process that is whole and has not ended, and its state."""
+    examined = yield from processes.examine(client, pid, "", "state")
+    if examined.process is None or examined.is_damaged:
+        raise processes.why_unreadable(examined, pid)
+    if examined.is_over:
+        raise refusals.about_process("retired", str(pid))
+    return examined.process, examined.wanted
+
+
+def contents(client: Client, pid: PactId) -> Flow[Contents]:
+    process, state = yield from read(client, pid)
+    numbers, digest = [process.revision, process.turns, process.consumed], hashlib.sha256()
+    for name in (each.name for each in read_declared(process.resources) if each.is_written):
+        digest.update(mail.join([name.encode()]))
+        query: Query | None = Query(limit=MAX_KEYS)
+        while query:
+            answer = yield from resources.ask(client, name, query, writer=str(pid))
+            if answer.status not in ("found", "expired"):
+                raise resources.error_for(name, answer)
+            digest.update(mail.join(part for entry in answer.entries for part in entry))
+            query = query._replace(after=answer.entries[-1][0]) if answer.has_more else None
+        numbers.append(answer.revision if answer.status == "found" else -1)
+    sealed = b" ".join([*(b"%d" % number for number in numbers), state])
+    digest.update(sealed)
+    return Contents(digest.hexdigest(), hashlib.sha1(sealed, usedforsecurity=False).hexdigest())

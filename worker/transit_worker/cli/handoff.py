@@ -1,0 +1,46 @@
+"""`transit processes handoff`"""
+
+from pathlib import Path
+
+import click
+
+from transit_worker.cli.common import app_for, print_text, with_settings
+from transit_worker.cli.processes import find_process
+
+
+@click.command()
+@click.argument("process", metavar="PID_OR_NAME")
+@click.option("--to", metavar="PRINCIPAL", help="The one principal that is to run it.")
+@click.option("--to-anyone", is_flag=True, help="Let any that may execute it run it again.")
+@click.option("--resume", is_flag=True, help="Finish the handoff in the record.")
+@click.option("--abort", is_flag=True, help="Let it go on with the owner that it had.")
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file that it keeps while it is under way.  [default: handoff-ID.json, here]",
+)
+@with_settings
+def handoff(
+    process: str,
+    to: str | None,
+    to_anyone: bool,
+    resume: bool,
+    abort: bool,
+    record: Path | None,
+    settings: dict[str, str],
+) -> None:
+    """Move a process to another principal, and shut out all others. It takes mail throughout."""
+    if [to is not None, to_anyone, resume, abort].count(True) != 1:
+        raise click.UsageError("Give one of --to, --to-anyone, --resume and --abort.")
+    app = app_for(settings)
+    ref = find_process(app, process)
+    manager = app.handoff(record or f"handoff-{ref.pid.partition('.')[0]}.json")
+    if abort:
+        had_one = manager.abort(ref)
+        print_text("The handoff was aborted." if had_one else "No handoff had it quiesced.")
+    elif resume:
+        manager.resume(ref)
+    else:
+        manager.start(ref, to)
+    owner = ref.info().owner
+    print_text(f"{ref.pid} is run by {f'{owner} alone' if owner else 'any that may execute it'}.")
