@@ -42,7 +42,9 @@ def test_a_resource_has_one_writer_until_that_retires(app, ask, name):
 
 
 def test_of_two_spawns_that_race_for_a_name_one_is_refused(app, monkeypatch):
-    monkeypatch.setattr(resources, "_replaces", lambda client, _: (yield from client.partitions()) and "")
+    monkeypatch.setattr(
+        resources, "_replaces", lambda client, _: (yield from client.partitions()) and ""
+    )
     winner = app.spawn(Scripted(), resources=[Writes("r")])
     for _ in range(5):
         with pytest.raises(Conflict, match="has a writer already"):

@@ -14,6 +14,7 @@ class Proxy:
         self._sockets = []
         self._lock = threading.Lock()
         self._drop = None
+        self._refuses = lambda request: False
         self.port = self._listener.getsockname()[1]
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.silent = False
@@ -23,6 +24,10 @@ class Proxy:
     def drop_replies(self, when, times=1, hang_up=True):
         """Redis gets the request, but if `when(request, reply)`, the client gets no reply."""
         self._drop = [when, times, hang_up]
+
+    def drop_requests(self, when):
+        """If `when(request)`, Redis never gets it, and the connection breaks."""
+        self._refuses = when
 
     def stop_dropping(self):
         self._drop = None
@@ -58,7 +63,7 @@ class Proxy:
 
     def _forward_requests(self, client, server, request):
         with contextlib.suppress(OSError):
-            while data := client.recv(1 << 16):
+            while (data := client.recv(1 << 16)) and not self._refuses(data):
                 if not self.silent:
                     request += data
                     server.sendall(data)

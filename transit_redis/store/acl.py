@@ -6,7 +6,8 @@ from transit_redis.store import scripts
 from transit_redis.store.client import Client
 from transit_redis.store.flow import Flow
 
-_CALLED = re.compile(r"redis\.p?call\('([A-Z]+)'")
+# Some commands for hashes and sorted sets are chosen through a variable.
+_CALLED = re.compile(r"(?:redis\.p?call\('|'(?=[HZ]))([A-Z]{3,})'")
 _SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "info", "wait"}
 
 

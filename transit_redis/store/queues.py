@@ -48,11 +48,11 @@ def read_routes(client: Client, partition: int, known: Routes, news: Any) -> Flo
     return known
 
 
-def locations(client: Client) -> Flow[list[Location]]:
-    """Every share of a queue that has ever been enqueued on, and that the caller may read."""
+def locations(client: Client, right: str = "read") -> Flow[list[Location]]:
+    """Every share of a queue that has ever been enqueued on, as far as the caller has `right`."""
     found = []
     for partition in range((yield from client.partitions())):
-        routes, _ = yield from survey(client, partition, Routes())
+        routes, _ = yield from survey(client, partition, Routes(), right=right)
         found += [Location(partition, queue) for queue in routes.queues()]
     return found
 

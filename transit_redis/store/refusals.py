@@ -153,7 +153,9 @@ def translate(error: Exception, settings: Settings) -> errors.TransitError:
             f"{server} {problem or 'requires a password'}. Check the user name and password in "
             "the URL: redis://user:password@host:port/db."
         )
-    if isinstance(error, exceptions.NoPermissionError) or "ACL failure" in str(error):
+    if isinstance(error, exceptions.NoPermissionError) or any(
+        words in str(error) for words in ("ACL failure", "user executing the script")
+    ):
         return errors.Denied(f"{server} does not allow its user to do this: {error}")
     if isinstance(error, exceptions.OutOfMemoryError):
         return errors.Full(

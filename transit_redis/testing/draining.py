@@ -76,7 +76,7 @@ class _Drain:
             yield from self._fire_schedules()
             yield from self._run_errands()
             claims, waits = self.claims, []
-            locations = yield from queues.locations(client)
+            locations = yield from queues.locations(client, "serve")
             for location in locations:
                 if self.only is None or location.queue in self.only:
                     waits.append((yield from self._empty(location)))
