@@ -55,12 +55,12 @@ def test_a_pages_examples_run(page, project, server, realm):
         assert " passed" in project.run(project.python, "-m", "pytest")
 
 
-def test_the_acl_rule_in_the_manual_is_enough(project, start_server):
+def test_the_acl_rule_is_enough_for_the_quickstart(project, start_server):
     server = start_server()
-    (rule,) = re.findall(r"^ACL SETUSER[^`]*", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)
-    server.redis.execute_command(*rule.split())
-    project.url = f"redis://shop:secret@127.0.0.1:{server.port}/0"
-    project.environment["TRANSIT_REALM"] = "shop"
+    project.url, project.environment["TRANSIT_REALM"] = server.url, "shop"
+    rule = project.run(project.transit, "realm", "acl").split()
+    server.redis.execute_command(*rule)
+    project.url = f"redis://transit-shop:{rule[5][1:]}@127.0.0.1:{server.port}/0"
     write_files(README, project)
     project.start("worker", "tasks:app", "--runners", "1")
 
