@@ -117,9 +117,10 @@ def test_a_file_gives_a_job_for_each_line(calls, tmp_path, text, name):
         (b"[NaN]", "Line 3 of jobs.jsonl is not JSON: NaN"),
         (b"[1e999]", "Line 3 of jobs.jsonl is not JSON: 1e999"),
         (b"[" * 200 + b"]" * 200, "Line 3 of jobs.jsonl: "),
-        ('["é"]'.encode("cp1252"), "jobs.jsonl is not UTF-8"),
+        ('["é"]'.encode("cp1252"), "Line 3 of jobs.jsonl is not UTF-8"),
+        (b"[1,", "Line 3 of jobs.jsonl is not JSON: Expecting value at column 4"),
     ],
-    ids=["not JSON", "NaN", "overflow", "too deep", "not UTF-8"],
+    ids=["not JSON", "NaN", "overflow", "too deep", "not UTF-8", "cut short"],
 )
 def test_a_bad_line_is_named_and_nothing_is_enqueued(transit, real_app, tmp_path, line, cause):
     (tmp_path / "jobs.jsonl").write_bytes(b"[1]\r\n\r\n" + line + b"\r\n[2]\r\n")

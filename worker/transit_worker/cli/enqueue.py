@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -10,6 +11,8 @@ import click
 from transit_redis import Invalid, Job, JobFailed, TooLarge
 from transit_redis.core.options import Options
 from transit_worker.cli.common import app_for, plain, print_text, with_settings
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def _finite(text: str) -> float:
@@ -38,21 +41,22 @@ def _keywords(pairs: tuple[str, ...]) -> dict[str, Any]:
 
 def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
     """Each line's number, arguments and keywords."""
-    try:
-        lines = list(enumerate(file, 1))
-    except UnicodeDecodeError:
-        raise Invalid(f"{file.name} is not UTF-8. Save it as UTF-8. Nothing was sent.") from None
-    for number, line in lines:
+    for number, line in enumerate(file, 1):
         if not line.strip():
             continue
+        if _UNDECODED.search(line):
+            raise Invalid(
+                f"Line {number} of {file.name} is not UTF-8. Save it as UTF-8. Nothing was sent."
+            )
         try:
-            value = _decode(line)
+            value = _decode(line.rstrip())
         except (ValueError, RecursionError) as error:
             reason = str(error)
             if isinstance(error, json.JSONDecodeError):
                 reason = f"{error.msg} at column {error.colno}"
             raise Invalid(
-                f"Line {number} of {file.name} is not JSON: {reason}. Nothing was sent."
+                f"Line {number} of {file.name} is not JSON: {reason}. Each line must be a whole "
+                "array or object. Nothing was sent."
             ) from None
         if isinstance(value, dict):
             yield number, [], value
@@ -69,7 +73,7 @@ def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
 @click.option(
     "--from",
     "file",
-    type=click.File(encoding="utf-8-sig"),
+    type=click.File(encoding="utf-8-sig", errors="surrogateescape"),
     help="JSON Lines, a job to a line: an array of arguments, or an object of keyword arguments.",
 )
 @click.option("-q", "--queue", help="The queue.  [default: default]")
