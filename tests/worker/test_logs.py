@@ -1,6 +1,8 @@
 """What a worker writes for people to read."""
 
+import json
 import re
+from datetime import datetime
 
 from tests.worker.helpers import quick_calls
 
@@ -52,3 +54,46 @@ def test_the_log_level_quietens_it(real_app, serve):
 
     assert [line for line in lines if "has no persistence" not in line] == []
     assert job.status() == "succeeded"
+
+
+TALKER = """
+import logging, warnings
+from transit_redis import App
+
+app = App()
+
+@app.task(name="talk", retries=0)
+def talk(text):
+    logging.getLogger("shop").info("Said %s", text, extra={"order": 7, "level": "forged"})
+    warnings.warn("old")
+    if text != "fine":
+        raise ValueError(text)
+"""
+
+
+def test_as_json_each_line_is_one_record_that_names_its_job(real_app, serve, tmp_path):
+    (tmp_path / "talker.py").write_text(TALKER)
+    text = '\x1b[2J"}\n{"level": "é"}'
+    bad, fine = real_app.named("talk").enqueue_many([(text,), ("fine",)])
+    variables = {"PYTHONPATH": str(tmp_path), "TRANSIT_LOG_FORMAT": "json"}
+    worker = serve("--burst", app="talker", wait=False, environment=variables)
+    assert worker.wait() == 0
+
+    records = [json.loads(line) for line in worker.log.splitlines()]
+
+    said, _, failure = (each for each in records if each.get("job") == bad.id)
+    expected = {"level": "info", "logger": "shop", "message": f"Said {text}", "order": 7}
+    expected |= {"task": "talk", "queue": "default", "attempt": 1, "source": "runner"}
+    assert expected.items() <= said.items()
+    assert datetime.fromisoformat(said["time"]).utcoffset() is not None
+    assert (failure["level"], text in failure["message"]) == ("error", True)
+    assert "succeeded" in [each for each in records if each.get("job") == fine.id][-1]["message"]
+    assert "\x1b" not in worker.log
+
+
+def test_as_json_a_failure_to_start_is_a_record_too(serve):
+    worker = serve("--log-format", "json", app="nowhere", wait=False)
+
+    assert worker.wait() == 1
+    record = json.loads(worker.log)
+    assert (record["level"], "no module 'nowhere'" in record["message"]) == ("critical", True)

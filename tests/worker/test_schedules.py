@@ -67,3 +67,21 @@ def test_bursts_run_the_latest_tick_that_is_due_and_stop(wide_app, stage, serve_
     assert [burst.wait() for burst in bursts] == [0] * 3
     assert ticks(stage)[0] > began - 1
     assert_one_job_for_each_tick(wide_app, stage)
+
+
+FORGETFUL = """from transit_redis import App
+app = App()
+tidy = app.task(lambda: None, name="tidy")
+tidy.schedule(every=60)()
+tidy.schedule(cron="30 2 * * *")
+"""
+
+
+def test_a_schedule_without_its_second_call_stops_a_worker_from_starting(serve, tmp_path):
+    (tmp_path / "forgetful.py").write_text(FORGETFUL)
+
+    worker = serve(app="forgetful", wait=False, environment={"PYTHONPATH": str(tmp_path)})
+
+    assert worker.wait() == 1
+    assert "missing for tidy (30 2 * * *" in worker.log
+    assert worker.log.rstrip().endswith("forgetful.py:5.")

@@ -85,6 +85,8 @@ class App:
         self.definitions: dict[str, Definition] = {}
         self._script_names: dict[str, Definition] = {}
         self.schedules: dict[str, Schedule] = {}
+        self.undeclared_schedules: dict[object, str] = {}
+        """Each result of `Task.schedule` that has not been called, and where it came from."""
         self.lifespans: list[Hook] = []
         self.middlewares: list[Hook] = []
         self.resolvers = Resolvers()
@@ -212,6 +214,15 @@ class App:
                 return
             if is_named:
                 raise Invalid(f"Two schedules are named {name!r}.")
+
+    def check_schedules(self) -> None:
+        """A schedule that lacks its second call would never fire, and nobody would be told."""
+        if self.undeclared_schedules:
+            raise Invalid(
+                "A schedule is declared only once it is called with its jobs' arguments, as in "
+                "task.schedule(every=60)(). That call is missing for "
+                f"{'; '.join(self.undeclared_schedules.values())}."
+            )
 
     def lifespan(self, function: F) -> F:
         """A context manager around each runner: a generator function, sync or async."""

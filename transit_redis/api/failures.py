@@ -79,17 +79,17 @@ def _end(run: "Run", verdict: Verdict, failure: Failure) -> None:
     run.report = records.write_failure(
         run.started_at - run.batch.received_at, run.duration, failure
     )
-    what = f"{run} (attempt {run.batch.pact.attempts})"
+    what = (run, run.batch.pact.attempts)
     detail = f"{failure.type}: {failure.message}\n{failure.traceback}".rstrip()
     if verdict.cause == "retry":
-        log.debug("%s asked to run again in %g s", what, verdict.number / 1000)
+        log.debug("%s (attempt %d) asked to run again in %g s", *what, verdict.number / 1000)
     elif verdict.cause == "interrupted":
-        log.info("%s was interrupted", what)
+        log.info("%s (attempt %d) was interrupted", *what)
     elif verdict.verb == "release_after":
         wait = verdict.number / 1000
-        log.warning("%s will be retried in %.3g s. %s", what, wait, detail)
+        log.warning("%s (attempt %d) will be retried in %.3g s. %s", *what, wait, detail)
     else:
-        log.error("%s %s. %s", what, _FINAL_WORDS[verdict.verb], detail)
+        log.error("%s (attempt %d) %s. %s", *what, _FINAL_WORDS[verdict.verb], detail)
 
 
 def _describe(error: BaseException) -> Failure:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import traceback
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
@@ -161,7 +162,12 @@ class Task(Generic[P, R]):
             own = name or f"{self.name} {self.definition.signature.fingerprint(args, kwargs)}"
             schedule = Schedule(own, self.name, timing, overlap, *self.kind[1:3], payload)
             self.app.add_schedule(schedule, is_named=name is not None)
+            self.app.undeclared_schedules.pop(declare, None)
 
+        caller = traceback.extract_stack(limit=2)[0]
+        self.app.undeclared_schedules[declare] = (
+            f"{self.name} ({timing}), at {caller.filename}:{caller.lineno}"
+        )
         return declare
 
     def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:

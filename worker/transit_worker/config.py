@@ -3,6 +3,8 @@
 import sys
 from dataclasses import dataclass, field
 
+from transit_worker import logs
+
 
 @dataclass(frozen=True)
 class Config:
@@ -27,6 +29,7 @@ class Config:
     claims_ahead: bool = True
     """If not, a job is claimed only for a free slot, so none that lapses had been waiting."""
     log_level: str = "info"
+    log_format: str = field(default_factory=logs.default_format)
     isolated: bool = False
     """The runner takes only jobs that are suspected of crashing runners, one at a time."""
     path: list[str] = field(default_factory=lambda: [p for p in sys.path if isinstance(p, str)])

@@ -47,7 +47,7 @@ async def _run(config: Config, host: int, *shared: int) -> None:
 
 def main() -> None:
     config = Config(**json.loads(sys.stdin.readline()))
-    logs.set_up(config.log_level, "worker")
+    logs.set_up(config.log_level, "worker", config.log_format)
     try:
         asyncio.run(_run(config, *map(int, sys.argv[1:])))
     except TransitError as error:

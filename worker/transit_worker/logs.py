@@ -1,33 +1,87 @@
-"""Log lines for people."""
+"""Log lines: text for people, or JSON for a collector."""
 
+import json
 import logging
+import os
 import time
+from datetime import UTC, datetime
 
+from transit_redis import Invalid
+from transit_redis.api.context import running
+from transit_redis.api.executor import Run
+from transit_redis.core.mail import Need
 from transit_redis.core.wording import count as count
+from transit_worker.showing import as_text as as_text
+from transit_worker.showing import plain
 
 log = logging.getLogger("transit")
 
+FORMAT_VARIABLE = "TRANSIT_LOG_FORMAT"
+
 _COMPLAINT_INTERVAL = 30.0
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "asctime"}
 
 
-def as_text(text: str) -> str:
-    """Escapes what a terminal would act on."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+class _Text(logging.Formatter):
+    def __init__(self, source: str) -> None:
+        pattern = f"%(asctime)s %(levelname)-7s {source}[%(process)d] %(message)s"
+        super().__init__(pattern, "%Y-%m-%d %H:%M:%S")
 
-
-class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Later lines are indented, so that no text from a job can pass for a record of its own.
         return "\n    ".join(map(as_text, super().format(record).split("\n")))
 
 
-def set_up(level: str, source: str) -> None:
+class _Json(logging.Formatter):
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self._source = source
+
+    def format(self, record: logging.LogRecord) -> str:
+        at = datetime.fromtimestamp(record.created, UTC)
+        fields: dict[str, object] = {
+            "time": at.isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "source": self._source,
+            "os_pid": record.process,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if run := _run_of(record):
+            fields["process" if Need.read(run.plan.header.task) else "job"] = run.job_id
+            fields["task"], fields["queue"] = run.plan.name, run.batch.location.queue
+            fields["attempt"] = run.batch.pact.attempts
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        for name in vars(record).keys() - _STANDARD_FIELDS - fields.keys():
+            fields[name] = plain(getattr(record, name))
+        return json.dumps(fields)
+
+
+def _run_of(record: logging.LogRecord) -> Run | None:
+    """Our own callbacks can inherit a handler's context, so our records must name their run."""
+    if record.name != log.name:
+        return running.get(None)
+    return next((each for each in record.args or () if isinstance(each, Run)), None)
+
+
+FORMATS = {"text": _Text, "json": _Json}
+
+
+def default_format() -> str:
+    chosen = os.environ.get(FORMAT_VARIABLE, "").lower() or "text"
+    if chosen not in FORMATS:
+        raise Invalid(f"{FORMAT_VARIABLE} must be text or json, not {chosen!r:.80}.")
+    return chosen
+
+
+def set_up(level: str, source: str, form: str | None = None) -> None:
     """An application that has set up logging of its own keeps it."""
+    form = form or default_format()
     handler = logging.StreamHandler()
-    pattern = f"%(asctime)s %(levelname)-7s {source}[%(process)d] %(message)s"
-    handler.setFormatter(_Formatter(pattern, "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(FORMATS[form](source))
+    if form == "json":
+        logging.captureWarnings(True)
     logging.basicConfig(level=level.upper(), handlers=[handler])
     log.setLevel(level.upper())
     log.disabled = False

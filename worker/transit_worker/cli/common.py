@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +12,8 @@ from transit_redis import App, Invalid, TransitError
 from transit_redis.core.wording import age as age
 from transit_redis.store.settings import DEFAULT_REALM
 from transit_redis.store.urls import DEFAULT_URL
-from transit_worker.logs import as_text
+from transit_worker.showing import as_text
+from transit_worker.showing import plain as plain
 
 _SETTINGS = {
     "url": f"Redis's URL.  [default: {DEFAULT_URL}]",
@@ -64,7 +64,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, default=str))
+    click.echo(json.dumps(plain(value), indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -82,17 +82,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         table.add_row(*(Text(f"{x:,}" if isinstance(x, int) else as_text(str(x))) for x in row))
     console = Console()
     (console if console.is_terminal else Console(width=10_000)).print(table)
-
-
-def plain(value: Any) -> Any:
-    """The nearest that JSON has."""
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): plain(value[key]) for key in value}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item) for item in value]
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    return value if value is None or isinstance(value, str | int) else str(value)
 
 
 def print_text(text: str, *, err: bool = False) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from transit_redis import TransitError
 from transit_redis.core.ids import checked_name
 from transit_worker import logs
 from transit_worker.cli.common import with_settings
@@ -40,6 +41,24 @@ def seconds_option(name: str, default: float, least: float, text: str) -> Callab
     return click.option(
         name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
     )
+
+
+def log_options(command: F) -> F:
+    level = click.option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default=Config.log_level,
+        show_default=True,
+    )
+    form = click.option(
+        "--log-format",
+        type=click.Choice(list(logs.FORMATS), case_sensitive=False),
+        default="text",
+        show_default=True,
+        envvar=logs.FORMAT_VARIABLE,
+        show_envvar=True,
+    )
+    return level(form(command))
 
 
 def _weight(text: str, served: list[str]) -> tuple[str, int]:
@@ -103,12 +122,7 @@ def _weight(text: str, served: list[str]) -> tuple[str, int]:
     metavar="MB",
     help="Replace a runner, between jobs, once it uses more than this.",
 )
-@click.option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default=Config.log_level,
-    show_default=True,
-)
+@log_options
 @with_settings
 def worker(queues: tuple[str, ...], weights: tuple[str, ...], **options: Any) -> None:
     """Run the jobs of an app. APP is an App, or a function that returns one."""
@@ -118,7 +132,7 @@ def worker(queues: tuple[str, ...], weights: tuple[str, ...], **options: Any) ->
         raise click.UsageError(
             "--strict takes its order from -q, and cannot be given with --weight."
         )
-    logs.set_up(config.log_level, "worker")
+    logs.set_up(config.log_level, "worker", config.log_format)
     supervise(config)
 
 
@@ -126,4 +140,10 @@ def supervise(config: Config) -> None:
     async def run() -> None:
         await Supervisor(config).run()
 
-    asyncio.run(run())
+    try:
+        asyncio.run(run())
+    except TransitError as error:
+        if config.log_format == "text":
+            raise
+        logs.log.critical("%s", error)
+        raise SystemExit(1) from None

@@ -36,6 +36,7 @@ def _load(config: Config) -> App:
         raise Invalid(
             f"{config.app} has no tasks or processes. Its module must import those that have."
         )
+    app.check_schedules()
     if app.settings.in_memory:
         raise Invalid(
             "A worker cannot share memory:// with other processes. Give it a Redis URL, "
@@ -152,7 +153,7 @@ def main() -> None:
         end.sendall(channel.pack("failed", str(error)))
         _exit_despite_threads(1)
         sys.exit(1)
-    logs.set_up(config.log_level, "runner")
+    logs.set_up(config.log_level, "runner", config.log_format)
     gc.freeze()  # Collections then skip everything that the app's imports made.
     with contextlib.ExitStack() as lifespans:
         with _starting(end):

@@ -119,3 +119,4 @@ class Station:
             with contextlib.suppress(TransitError):
                 await arun(presence.withdraw(self.uplink.client, worker_name()))
             log.info("Stopped.")
+        await self.uplink.client.aclose()
