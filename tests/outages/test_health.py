@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 from tests.worker.helpers import PATIENCE
 from transit_worker import vitals
 
-CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3}
+CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3, "starting": 4}
 
 
 @pytest.fixture
@@ -21,7 +21,8 @@ def health(transit):
     def probe(*flags, **keywords):
         finished = transit("health", "--json", *flags, **keywords)
         report = json.loads(finished.stdout)
-        assert finished.returncode == CODES[report["status"]]
+        is_excused = report["status"] == "starting" and "--live" in flags
+        assert finished.returncode == (0 if is_excused else CODES[report["status"]])
         return f"{report['status']}: {report['detail']}"
 
     return probe
@@ -77,6 +78,32 @@ def test_each_way_of_being_stuck_is_named_until_it_ends(stage, serve_actors, unt
     os.kill(runner, signal.SIGCONT)
     (stage.folder / "broken").unlink()
     until("healthy")
+
+
+def test_an_app_that_is_slow_to_load_is_starting_and_never_stuck(
+    stage, serve_actors, health, until
+):
+    (stage.folder / "slow").touch()
+    worker = serve_actors(app="tests.apps.fragile:make", wait=False)
+    wait_for(lambda: stage.events("import"))
+
+    for flags in ([], ["--live"], ["--started"]):
+        assert health(*flags) == f"starting: The worker {worker.pid} is loading its app."
+    stage.release("load-1")
+    until("healthy", "--started")
+
+    # Its replacement takes longer than a runner that cannot load is given.
+    os.kill(*worker.runner_pids(), signal.SIGKILL)
+    reports = {}
+
+    def has_made_enough_checks():
+        (report,) = vitals.of_live_workers()
+        if report.is_loading:
+            reports[report.written] = report.problem
+        return len(reports) > 6
+
+    wait_for(has_made_enough_checks, PATIENCE)
+    assert set(reports.values()) == {None}
 
 
 def test_a_handler_that_holds_the_gil_is_not_stuck(actors_app, stage, serve_actors, until):

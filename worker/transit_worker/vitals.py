@@ -27,6 +27,8 @@ class Vitals:
     problem: str | None
     redis_problem: str | None
     stopping: bool
+    is_loading: bool
+    """No runner has the app yet."""
 
     @classmethod
     def now(cls, **facts: object) -> "Vitals":

@@ -11,7 +11,7 @@ from transit_worker import vitals
 from transit_worker.cli.common import app_for, json_option, print_json, print_text, with_settings
 from transit_worker.vitals import Vitals
 
-_EXIT_CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3}
+_EXIT_CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3, "starting": 4}
 _SILENT_TOO_LONG = 5.0
 _PATIENCE = 1.0
 
@@ -40,7 +40,7 @@ def _ask_redis(settings: dict[str, str]) -> str | None:
     return None
 
 
-def _judge(settings: dict[str, str], pid: int | None, live: bool) -> tuple[str, str]:
+def _judge(settings: dict[str, str], pid: int | None, with_redis: bool) -> tuple[str, str]:
     wanted = app_for(settings).settings
     workers = [
         worker
@@ -54,7 +54,10 @@ def _judge(settings: dict[str, str], pid: int | None, live: bool) -> tuple[str, 
     for worker in workers:
         if problem := _problem(worker):
             return "stuck", f"The worker {worker.pid} is stuck: {problem}."
-    if not live:
+    for worker in workers:
+        if worker.is_loading:
+            return "starting", f"The worker {worker.pid} is loading its app."
+    if with_redis:
         problem = next((worker.redis_problem for worker in workers if worker.redis_problem), None)
         if not problem and _is_given("url", settings):
             problem = _ask_redis(settings)
@@ -64,18 +67,25 @@ def _judge(settings: dict[str, str], pid: int | None, live: bool) -> tuple[str, 
 
 
 @click.command()
-@click.option("--live", is_flag=True, help="Judge the worker alone, for a liveness probe.")
+@click.option("--live", is_flag=True, help="Fail only if a restart would help: a liveness probe.")
+@click.option(
+    "--started", is_flag=True, help="As --live, but fail while it loads: a start-up probe."
+)
 @click.option("--pid", type=int, help="Only the worker whose supervisor has this OS pid.")
 @json_option
 @with_settings
-def health(live: bool, pid: int | None, as_json: bool, settings: dict[str, str]) -> None:
+def health(
+    live: bool, started: bool, pid: int | None, as_json: bool, settings: dict[str, str]
+) -> None:
     """Probe this host's workers. It imports no application code.
 
-    Exits with 0 if all is well, 1 if a worker is stuck or none is running, and 3 if Redis is down.
+    Exits with 0 if all is well, 1 if a worker is stuck or none is running, 3 if Redis is down, and
+    4 while a worker loads its app.
     """
-    status, text = _judge(settings, pid, live)
+    status, text = _judge(settings, pid, with_redis=not (live or started))
     if as_json:
         print_json({"status": status, "detail": text})
     else:
         print_text(text)
-    raise SystemExit(_EXIT_CODES[status])
+    is_excused = status == "starting" and live and not started
+    raise SystemExit(0 if is_excused else _EXIT_CODES[status])

@@ -14,6 +14,7 @@ _INTERVAL = 1.0
 _UNANSWERED_UNTIL_STUCK = 5
 _UNANSWERED_UNTIL_KILLED = 30
 _CHECKS_TO_RESTART = 5
+_CHECKS_TO_LOAD = 600
 
 
 def _check(child: Child) -> str | None:
@@ -31,23 +32,32 @@ def _check(child: Child) -> str | None:
 
 
 async def run(
-    children: Collection[Child], station: Callable[[], Station | None], stopping: asyncio.Event
+    children: Collection[Child],
+    station: Callable[[], Station | None],
+    has_failed_to_load: Callable[[], bool],
+    stopping: asyncio.Event,
 ) -> None:
-    checks_without_runner, can_write = _CHECKS_TO_RESTART, True
+    checks_without_runner, can_write = 0.0, True
     try:
         while True:
             ready = [child for child in children if child.is_ready]
             problem = next(filter(None, [_check(child) for child in ready]), None)
-            checks_without_runner = 0 if ready else checks_without_runner + 1
-            if checks_without_runner > _CHECKS_TO_RESTART and not stopping.is_set():
+            # It is quick to say that it has started.
+            share = 1 if (known := station()) else 1 / 20
+            is_loading = not ready and not stopping.is_set()
+            checks_without_runner = checks_without_runner + share if is_loading else 0
+            # An app may be slow to load, at first and in each runner that replaces another.
+            patience = _CHECKS_TO_RESTART if has_failed_to_load() else _CHECKS_TO_LOAD
+            if checks_without_runner > patience:
                 problem = "no runner has loaded the app"
-            settings = (known := station()) and known.uplink.client.settings
+            settings = known and known.uplink.client.settings
             report = vitals.Vitals.now(
                 realm=settings and settings.realm,
                 address=settings and settings.address,
                 problem=problem,
                 redis_problem=known and known.problem,
                 stopping=stopping.is_set(),
+                is_loading=is_loading,
             )
             try:
                 vitals.write(report)
@@ -60,7 +70,6 @@ async def run(
                         vitals.FOLDER_VARIABLE,
                     )
                 can_write = False
-            # It is quick to say that it has started.
-            await asyncio.sleep(_INTERVAL if known else _INTERVAL / 20)
+            await asyncio.sleep(_INTERVAL * share)
     finally:
         vitals.remove(os.getpid())

@@ -36,6 +36,8 @@ class Supervisor:
         """How many runners there are or will be."""
         self._isolated_posts = 0
         self._more_suspects = False
+        self._has_failed_to_load = False
+        """Whether the last runner to try did."""
         self._station: Station | None = None
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
@@ -47,7 +49,14 @@ class Supervisor:
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
         for _ in range(self._config.runners):
             self._open_post(self._config)
-        self._tasks.start(checkups.run(self._children, lambda: self._station, self._stopping))
+        self._tasks.start(
+            checkups.run(
+                self._children,
+                lambda: self._station,
+                lambda: self._has_failed_to_load,
+                self._stopping,
+            )
+        )
         try:
             await self._tasks.until(self._done)
         finally:
@@ -126,6 +135,7 @@ class Supervisor:
         await asyncio.wait([listening], timeout=_TICK)
         listening.cancel()
         await child.channel.close()
+        self._has_failed_to_load |= not child.is_ready
         died = child.process.returncode or child.had_jobs or not child.auditor
         if died and not self._stopping.is_set():
             problem = child.failure or f"Runner {child.process.pid} {child.fate}."
@@ -142,7 +152,7 @@ class Supervisor:
                 case ["failed", text]:
                     child.failure = text
                 case ["ready", settings, *offer]:
-                    child.is_ready = True
+                    child.is_ready, self._has_failed_to_load = True, False
                     self._tasks.start(self._set_to_work(child, Settings(**settings), offer))
                 case ["pong", queues]:
                     child.unanswered, child.unread_pings, child.queues = 0, 0, queues
