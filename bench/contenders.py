@@ -55,7 +55,15 @@ TRANSIT_ASYNC = _transit("async", drain=200_000)
 TRANSIT_DEFAULT = _transit("default", drain=200_000)
 TRANSIT_KEYED = _transit("keyed", drain=50_000)
 TRANSIT_PROCESSES = replace(
-    _transit("sync", many=50_000, one=50_000, sparse=20_000, idle=20_000, crowd=1_000_000),
+    _transit(
+        "sync",
+        many=50_000,
+        one=50_000,
+        sparse=20_000,
+        idle=20_000,
+        crowd=1_000_000,
+        resource=1_000_000,
+    ),
     variant="processes",
     module="processes",
 )

@@ -36,7 +36,7 @@ PROCESS_FIGURES = (
 
 
 class Pair(NamedTuple):
-    """One quantity, in a realm without idle processes and in a realm that is full of them."""
+    """One quantity, in a realm that holds next to nothing and in one that holds much."""
 
     empty: Figure
     crowded: Figure
@@ -50,10 +50,15 @@ IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", "CPU ms/s", 2)
 IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", "CPU ms/s", 2)
 CROWD_DRAIN_RATE = _pair("drain_per_s", "Drain", "jobs/s")
 CROWD_TURN_RATE = _pair("turns_per_s", "Turns", "turns/s")
+RESOURCE_TURN_RATE = Pair(
+    Figure("small_resource_turns_per_s", "Resource, 1,000 keys", "turns/s"),
+    Figure("large_resource_turns_per_s", "Resource, a million keys", "turns/s"),
+)
 
 TABLES = (
     JOB_FIGURES,
     PROCESS_FIGURES,
     (*IDLE_REDIS_CPU, *IDLE_WORKER_CPU),
     (*CROWD_DRAIN_RATE, *CROWD_TURN_RATE),
+    RESOURCE_TURN_RATE,
 )

@@ -28,6 +28,9 @@ CROWD_TURNS = 50_000
 # Several periods of a worker's slowest loop, and enough for CPU times that come in 10 ms ticks.
 IDLE_SECONDS = 30
 
+SMALL_RESOURCE = 1000
+RESOURCE_TURNS = 3000
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -88,16 +91,21 @@ def _bytes_at_rest(trial: Trial) -> int:
 
 
 def _turn_rate(trial: Trial, messages: int, naming: str = "unnamed") -> float:
+    trial.run_app(f"send {naming} {messages}")
+    rate = _commit_rate(trial)
+    trial.run_app(f"verify {messages}")
+    return rate
+
+
+def _commit_rate(trial: Trial) -> float:
     """An input leaves its mailbox only in the script call that commits its turn."""
     unread = partial(trial.server.entries, "mailboxes")
-    trial.run_app(f"send {naming} {messages}")
     if unread() != trial.jobs:
         raise BenchError(f"the mailboxes hold {unread():,} messages, not {trial.jobs:,}")
     with trial.worker() as worker:
         trial.wait_for_first_job(worker)
         worker.wait_until(lambda: not unread(), "commit every turn", poll=COMMIT_POLL_SECONDS)
         end = time.monotonic()
-    trial.run_app(f"verify {messages}")
     return trial.jobs / (end - trial.first_turn_clock())
 
 
@@ -162,6 +170,29 @@ def _turn_rate_again(trial: Trial) -> float:
     return _turn_rate(trial.again(CROWD_TURNS), MESSAGES_EACH)
 
 
+def resource(large: Trial) -> Readings:
+    with fresh_trial(large.contender, SMALL_RESOURCE) as small:
+        for trial in (small, large):
+            _fill(trial)
+        return _alternate(figures.RESOURCE_TURN_RATE, _touch_rate, small, large)
+
+
+def _fill(trial: Trial) -> None:
+    trial.run_app("fill")
+    with trial.worker() as worker:
+        worker.wait_until(
+            lambda: not trial.server.entries("mailboxes"),
+            f"write {trial.jobs:,} keys",
+            timeout=CROWD_TIMEOUT_SECONDS,
+        )
+
+
+def _touch_rate(trial: Trial) -> float:
+    turns = trial.again(RESOURCE_TURNS)
+    turns.run_app(f"touch {trial.jobs}")
+    return _commit_rate(turns)
+
+
 def _alternate(
     pair: Pair, rate: Callable[[Trial], float], empty: Trial, crowded: Trial
 ) -> Readings:
@@ -180,4 +211,5 @@ MEASUREMENTS = (
     Measurement("sparse", partial(turns, figures.SPARSE_RATE, 1)),
     Measurement("idle", idle, every_round=False),
     Measurement("crowd", crowd, every_round=False),
+    Measurement("resource", resource, every_round=False),
 )

@@ -70,6 +70,7 @@ class AgainstEmptyRealm:
     contender: Contender
     pair: Pair
     bound: float
+    yardstick: str = "an empty realm"
 
     @property
     def figure(self) -> Figure:
@@ -82,7 +83,7 @@ class AgainstEmptyRealm:
 class KeepsRate(AgainstEmptyRealm):
     def judge(self, value: float, results: Results) -> Verdict:
         ratio = value / self.baseline(results)
-        goal = f"at least {self.bound:g}x an empty realm"
+        goal = f"at least {self.bound:g}x {self.yardstick}"
         return Verdict(self.title, goal, f"{ratio:.2f}x", ratio, ratio >= self.bound)
 
 
@@ -91,7 +92,7 @@ class AddsAtMost(AgainstEmptyRealm):
 
     def judge(self, value: float, results: Results) -> Verdict:
         extra, unit = value - self.baseline(results), self.figure.unit
-        goal = f"at most {self.bound:g} {unit} over an empty realm"
+        goal = f"at most {self.bound:g} {unit} over {self.yardstick}"
         return Verdict(self.title, goal, f"{extra:+.2f} {unit}", extra, extra <= self.bound)
 
 
@@ -120,6 +121,9 @@ TARGETS = (
     AddsAtMost("A million idle: worker CPU", TRANSIT_PROCESSES, figures.IDLE_WORKER_CPU, 1),
     KeepsRate("A million idle: drain", TRANSIT_PROCESSES, figures.CROWD_DRAIN_RATE, 0.8),
     KeepsRate("A million idle: turns", TRANSIT_PROCESSES, figures.CROWD_TURN_RATE, 0.8),
+    KeepsRate(
+        "A million keys: turns", TRANSIT_PROCESSES, figures.RESOURCE_TURN_RATE, 0.8, "1,000 keys"
+    ),
 )
 
 

@@ -3,10 +3,13 @@
 send NAMING MESSAGES   spawn counters, `named` or `unnamed`, and share BENCH_JOBS turns out
 verify MESSAGES        fail unless each of those has taken that many messages, once and in order
 breed                  ask for BENCH_JOBS idle counters, which a worker then spawns
+fill                   ask for a resource of BENCH_JOBS keys, which a worker then writes
+touch KEYS             send its writer BENCH_JOBS messages, each about one of so many keys
 """
 
 import functools
 import json
+import random
 import sys
 from dataclasses import dataclass
 from time import monotonic
@@ -14,11 +17,12 @@ from time import monotonic
 from bench.apps.exchange import SPAWNED, STARTED, publish
 from bench.apps.settings import FOLDER, JOBS
 from bench.apps.transit_app import app, enqueue, enqueue_many
-from transit_redis import Turn
+from transit_redis import Turn, Writes
 
 __all__ = ["app", "enqueue", "enqueue_many"]
 
 CHILDREN_PER_TURN = 1000
+KEYS_PER_TURN = 1000
 
 
 @functools.cache
@@ -44,6 +48,30 @@ class Parent:
     def breed(self, turn: Turn, children: int) -> None:
         for _ in range(children):
             turn.spawn(Counter())
+
+
+@app.process(name="bench.Table", resources=[Writes("table")])
+@dataclass
+class Table:
+    def fill(self, turn: Turn, first: int) -> None:
+        turn.write("table").update({f"key:{n}": 0 for n in range(first, first + KEYS_PER_TURN)})
+
+    def touch(self, turn: Turn, key: str) -> None:
+        note_first_turn()
+        table = turn.write("table")
+        table[key] = table[key] + len(table.page(after=key, limit=10).items)
+
+
+def fill() -> None:
+    table = app.spawn(Table(), name="table")
+    table.send_many(Table.fill, ((first,) for first in range(0, JOBS, KEYS_PER_TURN)))
+
+
+def touch(keys: int) -> None:
+    if (size := app.resource("table").info().size) != keys:
+        sys.exit(f"the resource has {size:,} keys, not {keys:,}")
+    chosen = random.Random(0).choices(range(keys), k=JOBS)
+    app.lookup(Table, "table").send_many(Table.touch, ((f"key:{n}",) for n in chosen))
 
 
 def send(named: bool, messages: int) -> None:
@@ -74,5 +102,9 @@ if __name__ == "__main__":
             verify(int(messages))
         case ["breed"]:
             breed()
+        case ["fill"]:
+            fill()
+        case ["touch", keys]:
+            touch(int(keys))
         case _:
             sys.exit(__doc__)
