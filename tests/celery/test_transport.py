@@ -120,6 +120,11 @@ def connection(url, **options):
             {"ssl": {"ssl_cert_reqs": ssl.CERT_REQUIRED}},
             "rediss://host:6379/0?ssl_cert_reqs=required",
         ),
+        (
+            "sentinel://:pw@a:7",
+            {"transport_options": {"master_name": "m"}},
+            "redis+sentinel://:pw@a:7/m/0",
+        ),
         ("socket:///run/redis.sock?virtual_host=2", {}, "unix:///run/redis.sock?db=2"),
         (
             "sentinel://:pw@a/1;sentinel://:pw@b:7/1",

@@ -155,10 +155,12 @@ def test_a_secured_realm_named_by_the_flags(site):
     options = {"realm": "shop", "token": tokens["send"]}
     early = site.producer(broker_transport_options=options).tasks["early"]
 
-    site.start_worker("--realm", "shop", "--token", tokens["execute"], "-Q", "celery")
+    worker = site.start_worker("--realm", "shop", "--token", tokens["execute"], "-Q", "celery")
 
     assert outcome(early.delay("fine"))[0] == "SUCCESS"
     assert isinstance(outcome(early.delay("crash", "kill"))[1], WorkerLostError)
+    told = [site.ask(worker, command) for command in ("stats", "conf", "report")]
+    assert tokens["execute"] not in f"{told} {worker.log}"
     with pytest.raises(Denied):
         early.apply_async(("elsewhere",), queue="mail")
 

@@ -78,6 +78,8 @@ class Row:
         self.pid = memory[:8].cast("q")
         self.is_ready = memory[8:9]
         """Whether a runner has ever loaded the app in this row."""
+        self.mishaps = memory[12:16].cast("I")
+        """How many jobs have ended without Celery's knowing."""
         self.totals = memory[16:slots_at].cast("q")
         """How many of each task have started. A runner carries on from its predecessor's."""
         self.slots = [

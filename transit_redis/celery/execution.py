@@ -75,7 +75,7 @@ class Executor:
         self._worker = worker
         self._broker = broker
         self._board = board
-        self._totals = row.totals
+        self._totals, self._mishaps = row.totals, row.mishaps
         self._counter_of = {name: number for number, name in enumerate(board.brief.tasks)}
         self._free_slots = list(row.slots)
         self._thread = threading.local()
@@ -99,14 +99,20 @@ class Executor:
         per_second = 0 if self._worker.disable_rate_limits else rate(task.rate_limit)
 
         def handle(celery_message: str, sent_at: float, paced: bool) -> None:
-            job, envelope = current_job(), Envelope(celery_message, sent_at, paced)
-            if per_second and not paced:
+            try:
+                deliver(current_job(), Envelope(celery_message, sent_at, paced))
+            except BaseException:
+                self._mishaps[0] += 1
+                raise
+
+        def deliver(job: CurrentJob, envelope: Envelope) -> None:
+            if per_second and not envelope.paced:
                 # Only a worker knows the limit, and a job gets its rate when it is enqueued.
                 self._send_on(job, envelope._replace(paced=True), rate=f"1/{1 / per_second:f}s")
             elif self._run(job, envelope, task, request_class):
-                raw = json.loads(celery_message)
+                raw = json.loads(envelope.celery_message)
                 raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
-                self._send_on(job, Envelope(json.dumps(raw), sent_at))
+                self._send_on(job, Envelope(json.dumps(raw), envelope.sent_at))
 
         return handle
 

@@ -79,6 +79,13 @@ class Node:
             logger.warning("On Transit: %s", finding)
         self.serve(self.app.amqp.queues.consume_from.values())
 
+    def stats(self) -> dict[str, Any]:
+        stats: dict[str, Any] = super().stats()  # type: ignore[misc]
+        if isinstance(broker := stats.get("broker"), dict):
+            options = broker["transport_options"].items()
+            broker["transport_options"] = {name: v for name, v in options if name != "token"}
+        return stats
+
     def _on_shutting_down(self, how: str, **_: Any) -> None:
         """Celery would stop the pool only after its loop has woken, and its consumer has closed."""
         self.pool.dismiss(hurry=how == "Cold")

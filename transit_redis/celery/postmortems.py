@@ -28,7 +28,8 @@ from transit_redis.celery import envelopes, requests, revocations
 from transit_redis.celery.broker import Broker
 from transit_redis.celery.envelopes import Envelope
 
-_INTERVAL = 0.25
+_INTERVAL = 0.2
+_ALERT_FOR = 2.0
 _RECHECK_INTERVAL = 5.0
 _TIDY_INTERVAL = 3600.0
 _CLAIM_SECONDS = 60
@@ -62,9 +63,16 @@ class Postmortems:
             state.should_terminate = cold
 
     def _watch(self) -> None:
-        is_last = False
+        """Redis is asked seldom, unless something has just happened to a runner here."""
+        is_last, runners, alert_until, looked_at = False, None, 0.0, 0.0
         while not is_last:
-            is_last = self._finishing.wait(_INTERVAL)
+            is_last, now = self._finishing.wait(_INTERVAL), time.monotonic()
+            before, runners = runners, [(r.pid[0], r.mishaps[0]) for r in self._worker.pool.rows()]
+            if runners != before:
+                alert_until = now + _ALERT_FOR
+            if not (is_last or now < alert_until or now - looked_at > _RECHECK_INTERVAL):
+                continue
+            looked_at = now
             try:
                 self._look()
             except (Unavailable, redis.ConnectionError, redis.TimeoutError):

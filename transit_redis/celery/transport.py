@@ -16,7 +16,7 @@ from kombu import Connection, serialization
 from kombu.exceptions import KombuError, OperationalError
 from kombu.transport import memory
 from kombu.transport import redis as stock
-from kombu.utils.url import sanitize_url
+from kombu.utils.url import as_url, sanitize_url
 
 from transit_redis import Full, Invalid, NotFound, Task, Unavailable, Uncertain
 from transit_redis.celery import envelopes, publishing, replays, revocations
@@ -173,13 +173,13 @@ def _read_url(client: Connection, scheme: str) -> None:
             f"Transit keeps its queues in Redis, and broker_url starts with {scheme:.20}://. "
             "Give it a redis://, rediss://, sentinel:// or socket:// URL."
         )
-    if scheme == "sentinel":
-        client.alt = client.alt or [client.hostname]  # Where clones will find the scheme.
-    elif len(client.alt) > 1:
+    if scheme != "sentinel" and len(client.alt) > 1:
         raise Invalid("broker_url lists several servers. Transit needs one, or else Sentinel.")
     parsed = Connection(**{name: getattr(client, name) for name in _ADDRESS})
     for name in _ADDRESS:
         setattr(client, name, getattr(parsed, name))
+    if scheme == "sentinel" and not client.alt:  # Where its clones will find the scheme.
+        client.alt = [as_url(scheme, client.hostname, client.port)]
 
 
 def _warn_of_stock_worker(sender: Any, **_: Any) -> None:

@@ -30,6 +30,9 @@ class Hosted(Supervisor):
         self.stop()
         super().stop()
 
+    def _describe_grace(self) -> str:
+        return "Running jobs may finish; send SIGQUIT to hurry."
+
 
 async def _die_with(host: int) -> None:
     while os.getppid() == host:

@@ -79,15 +79,16 @@ class Supervisor:
             child.channel.send("stop")
             if not child.auditor:
                 child.kill("before it had started")
-        log.info(
-            "Stopping. Running jobs have %g s to finish; signal again to hurry.", self._config.grace
-        )
+        log.info("Stopping. %s", self._describe_grace())
         await wait(self._hurry, self._config.grace)
         for child in self._children:
             child.channel.send("interrupt", None)
         await asyncio.sleep(_TIME_TO_UNWIND)
         for child in self._children:
             child.kill("because its worker was stopping")
+
+    def _describe_grace(self) -> str:
+        return f"Running jobs have {self._config.grace:g} s to finish; signal again to hurry."
 
     def _open_post(self, config: Config) -> None:
         self._posts += 1
