@@ -1,0 +1,1 @@
+"""Celery's own integration tests, on its worker and on Transit's."""
