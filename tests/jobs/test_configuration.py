@@ -61,9 +61,14 @@ def test_close_drops_every_connection_and_the_app_can_be_used_again(start_server
     server = start_server()
     with App(server.url) as app:
         job = call(app.enqueue, "task")
-        with pytest.raises(TimeoutError):
-            call(job.result, 0.05)
-        wait_for(lambda: other_clients(server) == 2)
+
+        def is_listening():
+            """A wait whose first look outlasts its timeout starts no listener."""
+            with pytest.raises(TimeoutError):
+                call(job.result, 0.05)
+            return other_clients(server) == 2
+
+        wait_for(is_listening)
         call(app.close)
         wait_for(lambda: other_clients(server) == 0, timeout=10)
         assert call(job.status) is Status.QUEUED

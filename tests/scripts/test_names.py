@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.process_driver import KEEP, Processes, child, child_pid, output
+from tests.scripts.process_driver import KEEP, Processes, birth, child, child_pid, output
 
 
 def test_a_name_is_taken_until_its_process_is_over(queue):
@@ -20,7 +20,7 @@ def test_a_name_is_taken_until_its_process_is_over(queue):
 
 
 def test_a_repeated_spawn_makes_one_process(queue):
-    args = {"birth": "K\tq\t1\t9\t0\t0\t0\t", "name": "", "replaces": "", "cautious": 0}
+    args = {"birth": birth(), "name": "", "replaces": "", "cautious": 0}
     request = queue.frozen("spawn", args, [b"first"])
     assert queue.send(request) == queue.send(request)
     assert (queue.redis("HLEN", "processes"), queue.redis("HLEN", "names")) == (1, 0)
