@@ -1,5 +1,7 @@
 -- Keeps a schedule alive, and admits the job of a tick unless that tick has been had already.
--- The schedule is a guard: its last tick, its timing, and "<when a worker last had it> <last job>".
+-- The schedule is a guard: its last tick, its timing, and "<when a worker last had it> <last job>",
+-- which a tab parts from its queue, and another from args.about.
+--   args.about     its task and its timing, for people
 --   args.timing    a digest of when it ticks
 --   args.starting  1 from a worker that has just started, whose timing replaces any other
 --   args.since     where a new schedule counts from, or empty for now
@@ -23,7 +25,7 @@ end
 
 local now, name = partition.now, 'schedule:' .. args.name
 local last, timing, rest = guards.read(name)
-local seen_at, job = string.match(rest or '', '^(%d+) (%w*)$')
+local seen_at, job = string.match(rest or '', '^(%d+) (%w*)')
 if not last then
   guards.notice_loss()
   last, job = tonumber(args.since) or now, ''
@@ -48,5 +50,6 @@ if tick and last < tick and tick <= now then
     job, outcome = args.id, 'fired'
   end
 end
-guards.write(name, last, args.timing, string.format('%d %s', now, job), REMEMBERED)
+local reply = table.concat({ string.format('%d %s', now, job), args.queue, args.about }, '\t')
+guards.write(name, last, args.timing, reply, REMEMBERED)
 return { outcome, last, now }

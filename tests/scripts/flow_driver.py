@@ -121,6 +121,7 @@ class Flows:
         """Returns the outcome and the last tick. The job's id is "t" and the tick."""
         header, payload = draft(**options)
         args = {"timing": timing, "starting": starting, "since": since, "overlap": overlap}
+        args["about"] = "task\t\tUTC\t1000"
         outcome, last, now = self.script(
             "tick", [payload], name="s", tick=tick, id=f"t{tick}", header=header, **args
         )

@@ -80,6 +80,7 @@ NEEDS = [
     ("retry", {}, RUN_IT),
     ("roster", {}, ADMINISTER),
     ("routes", {"right": "read"}, ANY_GRANT),
+    ("schedules", {}, ANY_GRANT),
     ("send", {}, giving(f"send process:{PID}")),
     ("spawn", {"name": ""}, SEND),
     ("stats", {}, READ),

@@ -53,6 +53,7 @@ def tour_flows(flows):
     flows.pause()
     flows.pause(False)
     flows.tick()
+    flows.script("schedules", count=10)
 
 
 def tour(queue):

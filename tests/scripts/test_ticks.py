@@ -4,6 +4,9 @@ import pytest
 
 from tests.scripts.driver import START, SUCCEED
 from tests.scripts.flow_driver import Flows
+from transit_redis.core.timing import Timing
+from transit_redis.store import schedules
+from transit_redis.store.flow import run
 
 
 def test_a_tick_fires_once_and_only_when_it_is_new_and_due(queue):
@@ -67,3 +70,17 @@ def test_a_tick_does_not_hide_that_the_guards_were_evicted(queue):
     queue.redis("DEL", "guards")
     flows.tick()
     assert flows.processes.has_recorded_a_loss()
+
+
+def test_a_schedule_is_listed_with_its_last_job_however_many_other_guards_there_are(queue):
+    flows = Flows(queue)
+    flows.tick(since=0)
+    for number in range(3):
+        queue.offer(key=f"key:{number}", fingerprint="f")
+    kept = schedules.Kept("s", "task", queue.location.queue, Timing(every=1000), START, None)
+    assert run(schedules.kept(queue.client, 1)) == (START, [kept], False)
+    queue.now += 5
+    flows.tick(1)
+    kept = kept._replace(seen_at=START + 5, last_job=("t1", queue.location))
+    assert run(schedules.kept(queue.client, 10)) == (START + 5, [kept], False)
+    assert run(schedules.kept(queue.client, 0)) == (START + 5, [], True)

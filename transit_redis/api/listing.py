@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from transit_redis.api.app import App
 
 MAX_LIMIT = 1000
+NO_EXCEPTION = "none"
 
 Statuses = str | Iterable[str] | None
 
@@ -28,6 +29,8 @@ class Filter(TypedDict, total=False):
     key: str | None
     error: str | None
     """Part of its error's type or message, in any case."""
+    error_type: str | None
+    """The whole of it, or `NO_EXCEPTION`."""
     since: datetime | None
     before: datetime | None
     """Both are about when a job finished or, if it has not, when it was enqueued."""
@@ -99,7 +102,7 @@ def page(
         float(until if before is None else min(until, units.instant("before", before))),
         options.checked_flag("oldest_first", selection.get("oldest_first", False)),
     )
-    key, error = (_text(name, selection.get(name)) for name in ("key", "error"))
+    key, error, kind = (_text(name, selection.get(name)) for name in ("key", "error", "error_type"))
 
     def is_wanted(job: PactId, stored: Stored) -> bool:
         status = status_of(stored)
@@ -110,6 +113,7 @@ def page(
             status in scope.statuses
             and scope.since <= at <= scope.before
             and (key is None or key == control.read_key(stored.key))
+            and (kind is None or kind == (_error_type(stored) or NO_EXCEPTION))
             and (
                 not error or error.casefold() in (describe(app, job, stored).error or "").casefold()
             )
@@ -122,6 +126,18 @@ def page(
     return JobPage([_summary(app, job, stored) for job, stored in rows], cursor)
 
 
+def summaries(app: "App", jobs: Iterable[PactId]) -> Flow[dict[PactId, JobSummary]]:
+    """Of those that are still kept."""
+    places = [(job.location, job.local.encode()) for job in jobs]
+    found, _ = yield from listing.summarize(app.client, places, None)
+    return {job: _summary(app, job, stored) for job, stored in found.items()}
+
+
+def _error_type(stored: Stored) -> str | None:
+    failure = records.read_failure(stored.pact)
+    return (failure and failure.type) or None
+
+
 def _text(name: str, value: object) -> str | None:
     """An empty one is refused: from an unset variable, it would have a bulk action take all."""
     if value is None or (isinstance(value, str) and value):
@@ -131,7 +147,6 @@ def _text(name: str, value: object) -> str | None:
 
 def _summary(app: "App", job: PactId, stored: Stored) -> JobSummary:
     info, pact = describe(app, job, stored), stored.pact
-    failure = records.read_failure(pact)
     return JobSummary(
         id=info.id,
         task=info.task,
@@ -144,7 +159,7 @@ def _summary(app: "App", job: PactId, stored: Stored) -> JobSummary:
         scheduled_at=info.scheduled_at,
         started_at=info.started_at,
         finished_at=info.finished_at if pact.ended_at else None,
-        error_type=failure.type if failure else None,
+        error_type=_error_type(stored),
         error=info.error,
         key=info.key,
         waiting_for=info.waiting_for,

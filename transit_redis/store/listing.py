@@ -14,7 +14,6 @@ from transit_redis.core.records import Pact
 from transit_redis.store import queues
 from transit_redis.store.browsing import (
     STEP,
-    Candidate,
     Point,
     Position,
     ReadyWalk,
@@ -135,7 +134,7 @@ def page(
         step = min(max(limit + 1 - len(rows), _SHORTEST_STEP), STEP)
         while not walk.is_over:
             candidates = yield from walk.take(step)
-            found, size = yield from _summarize(client, candidates, task)
+            found, size = yield from summarize(client, [each[:2] for each in candidates], task)
             for candidate in candidates:
                 job = PactId(candidate.local.decode(errors="replace"), candidate.location)
                 if job in found and job not in rows and is_wanted(job, found[job]):
@@ -161,13 +160,13 @@ def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[li
     return found
 
 
-def _summarize(
-    client: Client, candidates: Sequence[Candidate], task: str | None
+def summarize(
+    client: Client, places: Sequence[tuple[Location, bytes]], task: str | None
 ) -> Flow[tuple[dict[PactId, Stored], int]]:
     """Those that are jobs of the task, and how many bytes Redis read."""
     by_location = defaultdict(list)
-    for candidate in candidates:
-        by_location[candidate.location].append(candidate.local)
+    for location, local in places:
+        by_location[location].append(local)
     found, total = {}, 0
     for location, ids in by_location.items():
         while ids:

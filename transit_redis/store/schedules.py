@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from transit_redis.core import records
-from transit_redis.core.ids import Location
+from transit_redis.core.ids import Location, PactId
 from transit_redis.core.timing import Timing
 from transit_redis.store.admission import CONTROL_PARTITION
 from transit_redis.store.client import Client
@@ -39,14 +39,28 @@ class Round(NamedTuple):
     """Seconds until the next tick."""
 
 
+class Kept(NamedTuple):
+    """What Redis remembers of a schedule."""
+
+    name: str
+    task: str
+    queue: str
+    timing: Timing
+    seen_at: int
+    """When a worker last had it."""
+    last_job: PactId | None
+
+
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
 
 def _call(schedule: Schedule, tick: int | None, starting: bool, since: int | None) -> Call:
+    timing = schedule.timing
     args = {
         "name": schedule.name,
-        "timing": _digest(str(schedule.timing)),
+        "timing": _digest(str(timing)),
+        "about": f"{schedule.task}\t{timing.cron}\t{timing.tz}\t{timing.every}",
         "starting": int(starting),
         "since": "" if since is None else since,
         "overlap": int(schedule.overlap),
@@ -77,3 +91,19 @@ def make_round(
         for each, (outcome, _, _) in zip(due, replies, strict=True):
             outcomes.get(outcome, []).append(each)
     return Round(outcomes[b"fired"], outcomes[b"skipped"], min(waits, default=None))
+
+
+def kept(client: Client, limit: int) -> Flow[tuple[int, list[Kept], bool]]:
+    """Redis's clock, the `limit` that workers have had most lately, and whether there are more."""
+    yield from client.partitions()
+    home = Location(CONTROL_PARTITION, "")
+    now, has_more, flat = yield from client.call("schedules", home, {"count": limit})
+    found = []
+    for name, reply in zip(flat[::2], flat[1::2], strict=True):
+        head, queue, task, cron, tz, every = reply.decode().split("\t")
+        seen_at, _, local = head.partition(" ")
+        job = PactId(local, home._replace(queue=queue)) if local else None
+        found.append(
+            Kept(name.decode(), task, queue, Timing(cron, tz, int(every)), int(seen_at), job)
+        )
+    return now, found, bool(has_more)
