@@ -1,7 +1,6 @@
 """`transit enqueue`"""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import IO, Any
@@ -11,24 +10,15 @@ import click
 from transit_redis import Invalid, Job, JobFailed, TooLarge
 from transit_redis.core.options import Options
 from transit_worker.cli.common import app_for, plain, print_text, with_settings
+from transit_worker.json_input import read_json
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def _finite(text: str) -> float:
-    """Python would read NaN, and take a commit hash such as 12e3456 for infinity."""
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text:.40} is not a finite number")
-    return number
-
-
-_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
-
-
 def _value(text: str) -> Any:
     try:
-        return _decode(text)
-    except (ValueError, RecursionError):
+        return read_json(text)
+    except ValueError:
         return text
 
 
@@ -49,8 +39,8 @@ def _calls(file: IO[str]) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
                 f"Line {number} of {file.name} is not UTF-8. Save it as UTF-8. Nothing was sent."
             )
         try:
-            value = _decode(line.rstrip())
-        except (ValueError, RecursionError) as error:
+            value = read_json(line.rstrip())
+        except ValueError as error:
             reason = str(error)
             if isinstance(error, json.JSONDecodeError):
                 reason = f"{error.msg} at column {error.colno}"

@@ -1,0 +1,20 @@
+"""JSON as callers and users write it."""
+
+import json
+import math
+from typing import Any
+
+
+def _finite(text: str) -> float:
+    """Python would read NaN, and take a commit hash such as 12e3456 for infinity."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.40} is not a finite number")
+    return number
+
+
+def read_json(text: str | bytes) -> Any:
+    """Raises `ValueError`, with the reason."""
+    try:
+        return json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
