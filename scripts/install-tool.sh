@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs $1, which is server, git or luacheck, unless it is on PATH. Put .tools/bin on PATH first.
+# Installs $1, which is server, git, luacheck or chromium, unless it is on PATH. Put .tools/bin on PATH first.
 set -eu
 tool=$1
 tools=$PWD/.tools
@@ -18,8 +18,23 @@ has_server() {
 has_git() { has git; }
 has_luacheck() { has luacheck; }
 
+# Chrome will do for the dashboard's tests.
+has_chromium() {
+  has chromium && return
+  for program in google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+    has "$program" && wrap "$(command -v "$program")" chromium && return
+  done
+  return 1
+}
+
 expose() {
   mkdir -p "$tools/bin" && ln -sf "$1" "$tools/bin/$2"
+}
+
+# For a program that looks for its files beside the name that it was started by.
+wrap() {
+  mkdir -p "$tools/bin" && printf '#!/bin/sh\nexec "%s" "$@"\n' "$1" >"$tools/bin/$2" &&
+    chmod +x "$tools/bin/$2"
 }
 
 from_apt() {
@@ -56,6 +71,9 @@ git_from_conda() { from_conda git git; }
 luacheck_from_apt() { from_apt lua-check; }
 luacheck_from_brew() { from_brew luacheck; }
 luacheck_from_conda() { false; } # conda-forge does not have it.
+chromium_from_apt() { from_apt chromium; }
+chromium_from_brew() { from_brew google-chrome; }
+chromium_from_conda() { false; }
 
 "has_$tool" && exit 0
 for source in apt brew conda; do

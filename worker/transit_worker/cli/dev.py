@@ -8,6 +8,7 @@ import click
 
 from transit_worker import logs, reloading
 from transit_worker.cli.common import with_settings
+from transit_worker.cli.web import DEFAULT_PORT, dashboard_beside
 from transit_worker.cli.worker import log_options, supervise
 from transit_worker.config import Config
 from transit_worker.loading import load_app
@@ -30,24 +31,31 @@ _DATA_FOLDER = Path(".transit")
     type=click.Path(exists=True, path_type=Path),
     help="Also reload for this file, or this folder's Python files; repeat for more.",
 )
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help=f"The dashboard's.  [default: {DEFAULT_PORT}, or any other if that is taken]",
+)
 @log_options
 @with_settings
 def dev(
     app: str,
     reload: bool,
     watch: tuple[Path, ...],
+    port: int | None,
     log_level: str,
     log_format: str,
     settings: dict[str, str],
 ) -> None:
-    """Run a worker that reloads, and a local server if none answers at the app's URL.
+    """Run a worker that reloads, the dashboard, and a local server if none answers at its URL.
 
     The server keeps its data in the folder .transit.
     """
-    realm = load_app(app, settings).settings
+    loaded = load_app(app, settings)
     config = Config(app, settings, grace=2, log_level=log_level, log_format=log_format)
     logs.set_up(log_level, "dev", log_format)
-    with server_for(realm, _DATA_FOLDER) or contextlib.nullcontext():
+    server = server_for(loaded.settings, _DATA_FOLDER)
+    with server or contextlib.nullcontext(), dashboard_beside(loaded, port):
         if reload:
             asyncio.run(reloading.serve(config, reloading.Watcher([Path(), *watch])))
         else:

@@ -1,0 +1,206 @@
+"""The HTTP API. `openapi.py` describes it."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from starlette.responses import Response
+
+from transit_redis import (
+    Call,
+    Invalid,
+    Job,
+    JobFailed,
+    Reject,
+    Request,
+    Retired,
+    TransitError,
+    Uncertain,
+)
+from transit_redis.core import options
+from transit_redis.store.flow import arun
+from transit_worker.json_input import read_json
+from transit_worker.showing import plain
+from transit_worker.web import openapi
+from transit_worker.web.finding import find_process
+from transit_worker.web.refusals import Refusal, refusal_of
+from transit_worker.web.visit import Visit
+
+T = TypeVar("T")
+
+
+def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(plain(body)) + "\n", status, headers, "application/json")
+
+
+def refuse(refusal: Refusal) -> Response:
+    body = {"error": refusal.name, "message": refusal.message, **refusal.details}
+    return reply(body, refusal.status, refusal.headers)
+
+
+def _fields(visit: Visit, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the body that are not null. The library checks their values."""
+    media_type = visit.request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
+        raise Refusal(415, "NotJson", "Send JSON, with 'Content-Type: application/json'.")
+    try:
+        body = read_json(visit.body)
+    except ValueError as error:
+        raise Invalid(f"The body is not JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise Invalid(f"The body must be a JSON object, not {body!r:.80}.")
+    if "idempotency_key" in body:
+        raise Invalid("Give an idempotency key in the header Idempotency-Key.")
+    for name in body.keys() - schema["properties"]:
+        raise options.unknown_option(name[:80], list(schema["properties"]))
+    fields = {name: value for name, value in body.items() if value is not None}
+    for name in schema["required"]:
+        if name not in fields:
+            raise Invalid(f"The body has no {name!r}.")
+    for name in ("at", "expires"):
+        if isinstance(fields.get(name), str):
+            fields[name] = _instant(name, fields[name])
+    return fields | {"idempotency_key": _key(visit)}
+
+
+def _instant(name: str, text: str) -> datetime:
+    try:
+        if (instant := datetime.fromisoformat(text)).tzinfo:
+            return instant
+    except ValueError:
+        pass
+    raise Invalid(f"{name} must be an instant such as 2030-01-31T09:00:00Z, not {text!r:.80}.")
+
+
+def _arguments(fields: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    args, kwargs = fields.pop("args", []), fields.pop("kwargs", {})
+    if not isinstance(args, list):
+        raise Invalid(f"args must be an array, not {args!r:.80}.")
+    if not isinstance(kwargs, dict):
+        raise Invalid(f"kwargs must be an object, not {kwargs!r:.80}.")
+    return args, kwargs
+
+
+def _key(visit: Visit) -> str | None:
+    """Each principal has keys of its own. No principal's name has a space."""
+    key = visit.request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= openapi.LONGEST_KEY:
+        raise Invalid(f"An Idempotency-Key has 1 to {openapi.LONGEST_KEY} characters.")
+    return key and f"http {visit.principal or ''} {key}"
+
+
+def _wait(visit: Visit) -> float | None:
+    for name in visit.query.keys() - {"wait"}:
+        raise options.unknown_option(name[:80], ["wait"])
+    if (text := visit.query.get("wait")) is None:
+        return None
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= visit.limits.max_wait:
+        raise Invalid(
+            f"wait must be from 0 to {visit.limits.max_wait:g} seconds, not {text!r:.40}. "
+            "To wait for longer, ask again."
+        )
+    return seconds
+
+
+async def _admit(visit: Visit, request: Request[T], **known: object) -> T:
+    """It takes a frozen request because that has an id of its own, from which no other follows.
+
+    An id that could be guessed would open the reply to someone else's call.
+    """
+    try:
+        return await visit.app.asubmit(request)
+    except Uncertain as error:
+        if has_key := _key(visit) is not None:
+            advice = "Send the same request again: its key admits it only once."
+        else:
+            advice = "Sending it again may admit it twice. An Idempotency-Key makes that safe."
+        raise refusal_of(visit.app, error, advice, safe_to_repeat=has_key, **known) from None
+
+
+def _pending(visit: Visit, path: str, identifier: str, **more: object) -> Response:
+    body = {"id": identifier, "status": "pending", **more}
+    return reply(body, 202, {"Location": visit.url(path, identifier)})
+
+
+async def _outcome(
+    visit: Visit, path: str, handle: Job[Any] | Call[Any], wait: float | None, *, is_new: bool
+) -> Response:
+    if is_new and wait is None:
+        return _pending(visit, path, handle.id)
+    try:
+        result = await handle.aresult(wait or 0)
+    except TimeoutError:
+        return _pending(visit, path, handle.id)
+    except TransitError as error:
+        refusal = refusal_of(visit.app, error, id=handle.id)
+        # An error here would pass for a refusal to admit it, and be answered with a second try.
+        if is_new and not isinstance(error, JobFailed | Reject | Retired):
+            note = f"It was admitted, but its result could not be read ({refusal.name})."
+            return _pending(visit, path, handle.id, note=note)
+        raise refusal from None
+    return reply({"id": handle.id, "status": "succeeded", "result": result})
+
+
+async def enqueue(visit: Visit) -> Response:
+    fields, wait = _fields(visit, openapi.NEW_JOB), _wait(visit)
+    args, kwargs = _arguments(fields)
+    task = visit.app.named(fields.pop("task")).using(**fields)
+    request = await task.aprepare(*args, **kwargs)
+    known = {} if task.may_get_earlier_job else {"id": request.id}
+    job = await _admit(visit, request, **known)
+    return await _outcome(visit, "/api/results/", job, wait, is_new=True)
+
+
+async def job_status(visit: Visit) -> Response:
+    return reply(await visit.app.job(visit.subject).ainfo())
+
+
+async def job_result(visit: Visit) -> Response:
+    job = visit.app.job(visit.subject)
+    return await _outcome(visit, "/api/results/", job, _wait(visit), is_new=False)
+
+
+async def _post(visit: Visit, preparer: Callable[[Any], Any]) -> Any:
+    fields = _fields(visit, openapi.NEW_MESSAGE)
+    (args, kwargs), method = _arguments(fields), fields.pop("method")
+    if not isinstance(method, str):
+        raise Invalid(f"method must be the name of a method, not {method!r:.80}.")
+    ref = await arun(find_process(visit.app, fields.pop("process")))
+    return await _admit(visit, await preparer(ref.using(**fields))(method, *args, **kwargs))
+
+
+async def send(visit: Visit) -> Response:
+    if visit.query:
+        raise Invalid("A message takes no parameters. To wait for a reply, post to /api/calls.")
+    return reply(await _post(visit, lambda ref: ref.aprepare), 202)
+
+
+async def call(visit: Visit) -> Response:
+    wait = _wait(visit)
+    made = await _post(visit, lambda ref: ref.aprepare_call)
+    return await _outcome(visit, "/api/calls/", made, wait, is_new=True)
+
+
+async def call_result(visit: Visit) -> Response:
+    made = visit.app.call(visit.subject)
+    return await _outcome(visit, "/api/calls/", made, _wait(visit), is_new=False)
+
+
+async def process_status(visit: Visit) -> Response:
+    ref = await arun(find_process(visit.app, visit.subject))
+    return reply(await ref.ainfo())
+
+
+async def process_state(visit: Visit) -> Response:
+    ref = await arun(find_process(visit.app, visit.subject))
+    return reply({"pid": ref.pid, "state": await ref.astate()})
+
+
+async def description(visit: Visit) -> Response:
+    return reply(openapi.document(visit.url("") or "/", visit.limits))

@@ -1,0 +1,123 @@
+"""The ASGI app. Every request takes the one path through `Web._answer`."""
+
+import inspect
+from collections.abc import Iterable
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from transit_redis import App, Invalid, TransitError
+from transit_redis.core import codec, options, units
+from transit_redis.core.units import Duration
+from transit_worker.web import api, guards, routes
+from transit_worker.web.pages import rendering, session
+from transit_worker.web.refusals import Refusal, refusal_of
+from transit_worker.web.visit import Limits, Visit
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Web:
+    """The dashboard, the HTTP API and `/metrics` for an app's realm.
+
+    Each request has the authority of its own token, and never that of the app's. An open realm is
+    served only to callers on this machine, and to nobody with `secured_only` or any `hosts`.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        hosts: Iterable[str] = (),
+        secured_only: bool = False,
+        read_only: bool = False,
+        max_body: int = 2**20,
+        max_wait: Duration = 30,
+        prefix: str | None = None,
+    ) -> None:
+        if not isinstance(app, App):
+            raise Invalid(f"Web takes a transit_redis.App, not {app!r:.80}.")
+        if prefix is not None and not (isinstance(prefix, str) and prefix.startswith("/")):
+            raise Invalid(f"prefix must be a path such as /transit, not {prefix!r:.80}.")
+        self._app = app
+        self._hosts = guards.checked_hosts(hosts)
+        self._prefix = prefix
+        self._gate = guards.Gate(
+            app, needs_token=options.checked_flag("secured_only", secured_only) or bool(self._hosts)
+        )
+        self._limits = Limits(
+            options.checked_flag("read_only", read_only),
+            units.whole_number("max_body", max_body, 1024, 4 * codec.MAX_BYTES),
+            units.millis("max_wait", max_wait) / 1000,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._live(receive, send)
+        if scope["type"] == "websocket":
+            return await send({"type": "websocket.close"})
+        root = (self._prefix or scope.get("root_path", "")).rstrip("/")
+        path: str = scope["path"]
+        # A proxy or a framework may or may not have taken the prefix off.
+        path = (path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path) or "/"
+        request = Request({**scope, "root_path": root}, receive)
+        visit = Visit(self._app, self._limits, self._gate, request, path)
+        try:
+            response = await self._respond(visit)
+        except ClientDisconnect:
+            return None
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return await response(scope, receive, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await self._app.aclose()
+        await send({"type": "lifespan.shutdown.complete"})
+
+    async def _respond(self, visit: Visit) -> Response:
+        is_page, token = not routes.is_for_programs(visit.path), guards.bearer_token(visit.request)
+        if is_page:
+            token = token or session.token_of(visit)
+        with self._gate.acting_for(token):
+            try:
+                return await self._answer(visit, token, is_page=is_page)
+            except TransitError as error:
+                refusal = refusal_of(self._app, error)
+            except Refusal as error:
+                refusal = error
+            if not is_page:
+                return api.refuse(refusal)
+            if refusal.status == 401:
+                return session.ask_for_token(visit, refusal, had_token=token is not None)
+            return rendering.refuse(visit, refusal)
+
+    async def _answer(self, visit: Visit, token: str | None, *, is_page: bool) -> Response:
+        request = visit.request
+        guards.check_host(request, self._hosts)
+        route, visit.subject = routes.match(request.method, visit.path)
+        if is_write := route.method == "POST":
+            guards.check_origin(request, is_form=is_page)
+        if not route.is_public:
+            visit.principal = await self._gate.identify(request, token)
+            visit.is_admitted = True
+            if is_write and self._limits.read_only:
+                raise Refusal(403, "ReadOnly", "This server is read-only. Nothing was changed.")
+        if is_write:
+            await visit.read_body(is_form=is_page)
+        if inspect.iscoroutinefunction(route.endpoint):
+            response: Response = await route.endpoint(visit)
+            return response
+        return await run_in_threadpool(route.endpoint, visit)  # type: ignore[arg-type]

@@ -1,0 +1,26 @@
+"""The dashboard's few static files."""
+
+import hashlib
+from pathlib import Path
+
+from starlette.responses import Response
+
+from transit_worker.web.refusals import Refusal
+from transit_worker.web.visit import Visit
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {
+    file.name: (file.read_bytes(), _TYPES[file.suffix])
+    for file in sorted(Path(__file__).with_name("static").iterdir())
+    if file.suffix in _TYPES
+}
+
+VERSION = hashlib.sha256(b"".join(content for content, _ in _FILES.values())).hexdigest()[:12]
+"""Part of each file's address, so that a browser can keep it until an upgrade."""
+
+
+async def serve(visit: Visit) -> Response:
+    if visit.subject not in _FILES:
+        raise Refusal(404, "NoSuchPath", f"There is no file {visit.subject!r:.80}.")
+    content, media_type = _FILES[visit.subject]
+    return Response(content, headers={"Cache-Control": "max-age=86400"}, media_type=media_type)

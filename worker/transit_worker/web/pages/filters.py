@@ -1,0 +1,28 @@
+"""Which jobs a page is about, as its address or its form says."""
+
+from typing import NamedTuple, cast
+
+from starlette.datastructures import QueryParams
+
+from transit_redis.api.listing import Filter
+
+_FIELDS = ("queue", "task", "key", "error", "error_type")
+
+
+class Chosen(NamedTuple):
+    statuses: list[str]
+    """Empty for any."""
+    fields: dict[str, str]
+
+    @classmethod
+    def read(cls, given: QueryParams) -> "Chosen":
+        statuses = [each for each in given.get("status", "").split(",") if each]
+        return cls(statuses, {name: given[name] for name in _FIELDS if given.get(name)})
+
+    @property
+    def filter(self) -> Filter:
+        return cast(Filter, self.fields)
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"status": ",".join(self.statuses), **self.fields}

@@ -1,0 +1,144 @@
+"""Templates, and what all of them can use. Whatever they are given is shown as text."""
+
+import functools
+import json
+import re
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, unquote
+
+import jinja2
+from markupsafe import Markup
+from starlette.responses import RedirectResponse, Response
+
+from transit_redis.core import wording
+from transit_redis.core.mail import describe_task
+from transit_redis.core.units import to_datetime
+from transit_worker.showing import as_text, plain
+from transit_worker.web import assets, guards
+from transit_worker.web.refusals import Refusal
+from transit_worker.web.visit import Visit
+
+_LONGEST_VALUE = 20_000
+_NOTICE = "transit-notice"
+_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def _visible(value: object) -> object:
+    """So that no invisible character can reorder a line, or make one name pass for another."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return "" if value is None else value
+    return re.sub(r"[^\n\t]+", lambda line: as_text(line[0]), value.replace("\r\n", "\n"))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 10 else wording.age(seconds)
+
+
+def rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
+
+
+def _cut(text: str) -> str:
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[:_LONGEST_VALUE]}\n... and {len(text) - _LONGEST_VALUE:,} more characters"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("transit_worker.web"),
+    autoescape=True,
+    finalize=_visible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "age": wording.age,
+    "brief": wording.brief,
+    "count": wording.count,
+    "duration": duration,
+    "number": "{:,}".format,
+    "rate": rate,
+    "task": describe_task,
+    "utc": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+    "value": lambda value: _cut(json.dumps(plain(value), indent=2, ensure_ascii=False)),
+}
+
+
+def now(visit: Visit) -> datetime:
+    """By Redis's clock, as are the times that it is compared with."""
+    return to_datetime(visit.app.client.now(0))
+
+
+def here(visit: Visit) -> str:
+    """The page to come back to, after a form. It has no prefix."""
+    if visit.request.method == "POST":
+        return way_back(visit)
+    query = quote(visit.request.scope["query_string"], safe="%&=+")
+    start = visit.path.removesuffix(visit.subject)
+    return f"{quote(start)}{quote(visit.subject, safe='')}{f'?{query}' if query else ''}"
+
+
+def way_back(visit: Visit) -> str:
+    back = visit.form.get("back", "")
+    return back if _OWN_ADDRESS.fullmatch(back) else "/"
+
+
+def render(visit: Visit, template: str, status_code: int = 200, /, **context: Any) -> Response:
+    @functools.cache
+    def may(right: str, **scope: Any) -> bool:
+        """Only to leave out buttons that would be refused."""
+        if visit.limits.read_only:
+            return False
+        if visit.principal is None or (scope and may(right)):
+            return True
+        return visit.app.principals.may(right, **(scope or {"everything": True}))
+
+    notice = unquote(visit.request.cookies.get(_NOTICE, ""))
+    text = _templates.get_template(template).render(
+        visit=visit,
+        url=visit.url,
+        here=here(visit),
+        may=may,
+        now=now(visit) if visit.is_admitted and visit.app.client.opened else None,
+        notice=notice,
+        version=assets.VERSION,
+        **context,
+    )
+    response = Response(text, status_code, media_type="text/html")
+    if notice:
+        response.delete_cookie(_NOTICE, cookie_path(visit))
+    return response
+
+
+def cookie_path(visit: Visit) -> str:
+    return visit.url("") or "/"
+
+
+def redirect(visit: Visit, address: str, notice: str = "") -> Response:
+    response = RedirectResponse(address, 303)
+    if notice:
+        text = quote(wording.brief(notice, 300), safe="")
+        response.set_cookie(_NOTICE, text, 30, path=cookie_path(visit), httponly=True)
+    return response
+
+
+def refuse(visit: Visit, refusal: Refusal) -> Response:
+    # Whoever is on this machine may as well be told where Redis is.
+    is_trusted = refusal.cause and guards.is_local(visit.request)
+    titles = {"Unavailable": "Redis is not answering", "Uncertain": "The outcome is not known"}
+    response = render(
+        visit,
+        "error.html",
+        refusal.status,
+        heading=titles.get(refusal.name) or HTTPStatus(refusal.status).phrase.capitalize(),
+        refusal=refusal,
+        message=refusal.cause if is_trusted and refusal.name == "Unavailable" else refusal.message,
+    )
+    response.headers.update(refusal.headers)
+    return response

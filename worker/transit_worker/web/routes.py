@@ -1,0 +1,91 @@
+"""Every address that is served, and what it asks of a caller."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from starlette.responses import PlainTextResponse, Response
+
+from transit_redis.store import metrics
+from transit_redis.store.flow import run
+from transit_worker.web import api, assets
+from transit_worker.web.pages import actions, bulk, jobs, processes, realm, session
+from transit_worker.web.refusals import Refusal
+from transit_worker.web.visit import Visit
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    """With `*` at its end for an id or a name, which may have slashes of its own."""
+    endpoint: Callable[[Visit], Response | Awaitable[Response]]
+    """A plain function is called in a thread."""
+    is_public: bool = False
+    """It needs no token, and changes nothing in the realm."""
+
+
+def _metrics(visit: Visit) -> Response:
+    text = run(metrics.scrape(visit.app.client))
+    return Response(text, headers={"Content-Type": metrics.CONTENT_TYPE})
+
+
+async def _health(visit: Visit) -> Response:
+    """It does not ask Redis, so that an outage gets no server restarted."""
+    return PlainTextResponse("ok\n")
+
+
+ROUTES = [
+    Route("POST", "/api/jobs", api.enqueue),
+    Route("GET", "/api/jobs/*", api.job_status),
+    Route("GET", "/api/results/*", api.job_result),
+    Route("POST", "/api/messages", api.send),
+    Route("POST", "/api/calls", api.call),
+    Route("GET", "/api/calls/*", api.call_result),
+    Route("GET", "/api/processes/*", api.process_status),
+    Route("GET", "/api/states/*", api.process_state),
+    Route("GET", "/api/openapi.json", api.description, is_public=True),
+    Route("GET", "/metrics", _metrics),
+    Route("GET", "/health", _health, is_public=True),
+    Route("GET", "/static/*", assets.serve, is_public=True),
+    Route("POST", "/sign-in", session.sign_in, is_public=True),
+    Route("POST", "/sign-out", session.sign_out, is_public=True),
+    Route("GET", "/", realm.overview),
+    Route("GET", "/queue", realm.queue),
+    Route("POST", "/queue", actions.on_queue),
+    Route("GET", "/workers", realm.workers),
+    Route("GET", "/schedules", realm.schedules),
+    Route("GET", "/doctor", realm.doctor),
+    Route("POST", "/doctor", actions.acknowledge_loss),
+    Route("GET", "/jobs", jobs.listing),
+    Route("GET", "/jobs/*", jobs.job),
+    Route("POST", "/jobs/*", actions.on_job),
+    Route("GET", "/failures", jobs.failures),
+    Route("GET", "/bulk", bulk.confirm),
+    Route("POST", "/bulk", bulk.step),
+    Route("GET", "/enqueue", actions.enqueue_form),
+    Route("POST", "/enqueue", actions.enqueue),
+    Route("GET", "/processes", processes.listing),
+    Route("GET", "/processes/*", processes.process),
+    Route("POST", "/processes/*", actions.on_process),
+    Route("GET", "/find", processes.find),
+]
+
+
+def is_for_programs(path: str) -> bool:
+    """These answer in JSON, and take no cookie, which a browser would send for any site."""
+    return f"{path}/".startswith(("/api/", "/metrics/"))
+
+
+def match(method: str, path: str) -> tuple[Route, str]:
+    """The route, and what stood for its `*`."""
+    allowed = []
+    for route in ROUTES:
+        start = route.path.removesuffix("*")
+        if path.startswith(start) if start != route.path else path == start:
+            if route.method == ("GET" if method == "HEAD" else method):
+                return route, path.removeprefix(start)
+            allowed.append(route.method)
+    if not allowed:
+        raise Refusal(404, "NoSuchPath", f"Nothing is served at {path!r:.200}.")
+    refusal = Refusal(405, "BadMethod", f"{path!r:.200} takes only {' and '.join(allowed)}.")
+    refusal.headers["Allow"] = ", ".join(allowed)
+    raise refusal
