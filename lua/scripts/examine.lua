@@ -25,6 +25,10 @@ local process, absence = processes.find(args.id)
 local damaged = not history.includes(args.since) or absence == 'lost'
 local wanted = false
 if args.want == 'call' then
+  refusal = partition.demand('read', partition.scope(args.id))
+  if refusal and calls.is_anothers(partition.id(args.id), args.call) then
+    return refusal
+  end
   wanted = calls.read(partition.id(args.id), args.call, args.watcher) or false
 end
 if not process then

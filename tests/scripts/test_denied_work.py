@@ -129,3 +129,22 @@ def test_a_run_whose_jobs_are_denied_fails_and_admits_none(queue, destination, a
     assert queue.pact(ids[0]).cause == f"denied {lacking}"
     assert queue.stored().ready == [local("z.0.q")]
     assert "outbox" not in queue.dump()
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_reply_is_for_its_caller_and_for_those_who_may_read(queue, is_answered):
+    realm = Secured(queue)
+    here, pid = realm.here, realm.here.spawn()
+    for name, right in (("caller", "send"), ("neighbour", "send"), ("reader", "read")):
+        realm.add(name, f"{right} process:{pid}")
+    with realm.acting("caller"):
+        call = here.ask(pid)
+        assert here.answer(pid, call, "watcher") == 1
+    if is_answered:
+        (visit,) = here.claim()
+        here.tell(visit.commit(visit.turn(reply=b"a secret")))
+    for name in ("caller", "reader"):
+        with realm.acting(name):
+            assert here.answer(pid, call) == (b"a secret" if is_answered else 1)
+    with realm.acting("neighbour"), pytest.raises(NotGranted, match="lacks read"):
+        here.answer(pid, call)
