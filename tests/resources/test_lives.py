@@ -17,10 +17,11 @@ from transit_redis import (
     TooLarge,
     Turn,
     Unavailable,
+    Uncertain,
     Writes,
     testing,
 )
-from transit_redis.store import resources
+from transit_redis.store import courier, resources
 
 NAMES = ["stock", "prices", "a name: with. {anything}", "é"]
 
@@ -52,6 +53,29 @@ def test_of_two_spawns_that_race_for_a_name_one_is_refused(app, monkeypatch):
     testing.drain(app)
     assert [each.pid for each in app.processes() if each.status != "retired"] == [winner.pid]
     assert app.resource("r").info().writer == winner.pid
+
+
+def test_a_spawn_that_was_done_is_not_reported_as_unavailable(app, monkeypatch):
+    def away(*args, **kwargs):
+        raise Unavailable("The partition of the name is away.")
+
+    monkeypatch.setattr(courier, "make_round", away)
+    writers = [app.spawn(Scripted(), resources=[Writes(f"r{n}")]).pid for n in (1, 3, 5, 7)]
+    monkeypatch.undo()
+    testing.drain(app)
+    assert [app.resource(f"r{n}").info().writer for n in (1, 3, 5, 7)] == writers
+
+
+def test_a_spawn_that_is_submitted_after_a_lost_reply_has_its_resources(server, realm, start_proxy):
+    proxy = start_proxy(server)
+    with equip(App(proxy.url, realm, partitions=5, deadline=1)) as hasty:
+        hasty.spawn(Scripted(), name="first")
+        proxy.drop_replies(lambda request, _: b"second" in request, times=10**6)
+        with pytest.raises(Uncertain) as caught:
+            hasty.spawn(Scripted(), name="second", resources=map(Writes, NAMES))
+    with equip(App(server.url, realm)) as app:
+        writer = app.submit(bytes(caught.value.request))
+        assert {app.resource(name).info().writer for name in NAMES} == {writer.pid}
 
 
 def test_a_child_has_resources_of_its_own(app, ask):

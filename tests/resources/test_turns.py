@@ -118,6 +118,36 @@ def test_a_view_is_of_one_revision_or_the_turn_runs_again(app, writer, ask, swal
     assert (seen, reader.state().turns, reader.info().failures) == ([1, 0, 2, 0], 1, [])
 
 
+@pytest.mark.parametrize("ending", ["expiry", "retirement"])
+def test_a_turn_runs_again_if_a_resource_ends_between_its_reads(app, ask, ending):
+    lifetime = 60 if ending == "expiry" else None
+    writer = app.spawn(Scripted(), resources=[Writes("r", lifetime=lifetime)])
+    reader = app.spawn(Scripted(), resources=[Reads("r", required=False)])
+    ask(writer, putting({"k": 1}))
+    writer.retire()
+
+    def script(turn):
+        if turn.view("r").exists():
+            testing.clock(app).advance(60 if lifetime else 23 * 3600)
+            return turn.view("r")["k"]
+        return "gone"
+
+    testing.clock(app).advance(0 if lifetime else 1.5 * 3600)
+    assert (ask(reader, script), reader.info().failures) == ("gone", [])
+
+
+def test_a_resource_that_a_turn_found_absent_stays_so_for_that_turn(app, ask):
+    reader = app.spawn(Scripted(), resources=[Reads("r", required=False)])
+
+    def script(turn):
+        before = turn.view("r").exists()
+        app.spawn(Scripted(), resources=[Writes("r")])
+        return before, turn.view("r").exists()
+
+    assert ask(reader, script) == (False, False)
+    assert ask(reader, lambda turn: turn.view("r").exists()) is True
+
+
 def test_an_async_method_reads_and_writes(app):
     ref = app.spawn(AsyncScripted(), resources=[Writes("r")])
 

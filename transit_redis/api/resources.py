@@ -46,13 +46,14 @@ class ResourceInfo:
 
 
 class Snapshot:
-    """Reads that are all of one revision: that of the first."""
+    """Reads that all find what the first did: one revision, or no resource."""
 
     def __init__(self, client: Client, name: str, writer: str = "") -> None:
         self._client = client
         self._name = name
         self._writer = writer
         self.first: Answer | None = None
+        self._absence: Answer | None = None
 
     def read(self, query: Query, right: str = "read") -> Flow[Answer]:
         """It has all of `query.keys`, however many calls their values need."""
@@ -63,8 +64,12 @@ class Snapshot:
             answer = yield from store.ask(
                 self._client, self._name, rest, writer=self._writer, at=at, right=right
             )
-            if answer.status != "found":
-                raise store.error_for(self._name, answer)
+            if answer.status in ("unknown", "expired"):
+                if self.first:
+                    raise Changed(f"The resource {self._name!r} ended while it was read.")
+                self._absence = self._absence or answer
+            if self._absence or answer.status != "found":
+                raise store.error_for(self._name, self._absence or answer)
             self.first, self._writer = self.first or answer._replace(entries=()), answer.writer
             # Another coroutine of the turn may have made the first read meanwhile.
             if at is None and (answer.revision, answer.writer) != self.identity:

@@ -7,7 +7,8 @@ from transit_redis.api import job
 from transit_redis.api.processes import ref
 from transit_redis.core.errors import Conflict, Invalid
 from transit_redis.core.ids import PactId
-from transit_redis.store import admission, messages, processes, requests
+from transit_redis.core.resources import read_declared
+from transit_redis.store import admission, messages, processes, requests, resources
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation, Request
 
@@ -28,7 +29,12 @@ def _parts(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Muta
 
 def submit(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Any]]:
     parts = yield from _parts(app, frozen)
-    return _handles(app, parts, (yield from requests.send(app.client, parts)))
+    replies = yield from requests.send(app.client, parts)
+    for part, reply in zip(parts, replies, strict=True):
+        if part.script == "spawn" and reply.startswith(b"spawned"):
+            declared = read_declared(part.args["birth"].decode().rpartition("\t")[2])
+            yield from resources.publish(app.client, processes.read_spawn(reply)[1].pid, declared)
+    return _handles(app, parts, replies)
 
 
 def reconcile(app: "App", request: Request[Any] | bytes) -> Flow[Any]:

@@ -1,6 +1,7 @@
 """Reading state resources, and finding out what a new process's declarations stand for."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from transit_redis.core import units
@@ -138,11 +139,16 @@ def declare(client: Client, uses: Iterable[Reads | Writes]) -> Flow[list[Declare
 
 
 def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None]:
-    """Names in other partitions are asked for through the outbox. This carries that at once."""
-    partition = PactId.parse(pid).location.partition
-    if names := [each.name for each in declared if each.is_written and each.home != partition]:
-        yield from courier.make_round(client, partition, everything=True, seconds=1)
-    for name in names:
-        answer = yield from ask(client, name, Query())
+    """Names in other partitions are asked for through the outbox. This carries that at once.
+
+    An outage is not raised: the spawn has been done, and any courier will finish this.
+    """
+    partition, answers = PactId.parse(pid).location.partition, {}
+    with suppress(TransitError):
+        if names := [each.name for each in declared if each.is_written and each.home != partition]:
+            yield from courier.make_round(client, partition, everything=True, seconds=1)
+        for name in names:
+            answers[name] = yield from ask(client, name, Query())
+    for name, answer in answers.items():
         if answer.status == "found" and answer.writer != pid and not answer.has_retired:
             raise taken(name)
