@@ -10,7 +10,7 @@ from tests.authority.conftest import PATIENT, entries
 from tests.authority.manager import EFFECTS, kill_at
 from transit_redis import Conflict, Incompatible, Invalid, NotFound, Retired, testing
 from transit_redis.core.ids import PactId
-from transit_redis.store import keys
+from transit_redis.store import keys, requests
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -111,6 +111,20 @@ def test_a_handoff_is_resumed_after_its_requests_have_grown_old(
     testing.clock(admin).advance(2 * 3600)
     admin.handoff(record).resume(process)
     assert process.info().owner == "new"
+
+
+def test_a_handoff_has_succeeded_even_if_the_process_retires_at_once(
+    admin, process, workers, record, monkeypatch
+):
+    def send_and_retire(client, parts, send=requests.send):
+        replies = yield from send(client, parts)
+        if parts[0].args.get("action") == "activate":
+            process.retire()
+        return replies
+
+    monkeypatch.setattr(requests, "send", send_and_retire)
+    admin.handoff(record).start(process, "new")
+    assert (process.info().owner, record.exists()) == ("new", False)
 
 
 def test_a_record_does_not_bring_back_a_handoff_that_was_aborted(admin, process, workers, record):

@@ -129,11 +129,14 @@ class Handoff:
                 is_checked = True
             elif record.step == "check":
                 record = yield from self._plan(record, "activate")
+            elif following := (yield from self._send(record)):
+                record = following
             else:
-                record = yield from self._send(record)
+                break  # Its new owner may have retired it already, so it is not read again.
         self.record.unlink(missing_ok=True)
 
-    def _send(self, record: Record) -> Flow[Record]:
+    def _send(self, record: Record) -> Flow[Record | None]:
+        """Returns the record of what is next, or None once it has been activated."""
         client = self._app.client
         try:
             parts = yield from requests.parts_for(client, bytes.fromhex(record.request))
@@ -149,8 +152,10 @@ class Handoff:
                 f"Another handoff has quiesced {record.pid}. Resume it from its record, or abort "
                 "it. Nothing was activated."
             )
-        if reply in (b"done", b"idle"):
-            return (yield from self._plan(record, "digest")) if record.step == "quiesce" else record
+        if reply == b"done":
+            return (yield from self._plan(record, "digest")) if record.step == "quiesce" else None
+        if reply == b"idle":
+            return record
         if record.step == "activate":
             yield from self._plan(record, "check")  # Its request would get the same answer again.
         if reply == b"changed":
