@@ -20,6 +20,9 @@ class Journal:
                 Stage.current().hold(text)
         return os.getpid()
 
+    def look(self, turn: Turn):
+        return turn.view("journal").exists()
+
     def ask_remote(self, turn: Turn, pid):
         turn.call(pid, "add").then(Journal.told)
 
@@ -35,4 +38,11 @@ def make(*settings, **tuning):
     def branch_out():
         current_job().enqueue(app.named("echo").using(queue="remote"))
 
+    return app
+
+
+def make_scheduled():
+    app = make()
+    for queue in ("forbidden", "default"):
+        app.named("echo").using(queue=queue).schedule(every=1)(queue)
     return app

@@ -3,9 +3,12 @@
 import pytest
 
 from tests.apps.actors import Remote
+from tests.apps.journal import Journal
 from tests.authority.conftest import PATIENT, entries
 from tests.support.waiting import wait_for
-from transit_redis import JobFailed
+from transit_redis import JobFailed, Reads
+from transit_redis.core.ids import PactId
+from transit_redis.store import keys
 
 
 def test_a_revoked_worker_commits_nothing_and_its_work_moves(
@@ -52,6 +55,39 @@ def test_a_grant_puts_a_waiting_worker_to_work_and_a_lacking_one_shows(
     process.retry()
     branch.retry()
     assert (call.result(PATIENT), branch.result(PATIENT)) == (*worker.runner_pids(), None)
+
+
+def test_a_schedule_that_a_worker_may_not_send_holds_up_nothing_else(admin, add_worker, serve):
+    environment = {"TRANSIT_TOKEN": add_worker("worker", queue="default")}
+    worker = serve(app="tests.apps.journal:make_scheduled", environment=environment)
+    worker.wait_for_log("lacks send on the queue 'forbidden'")
+    wait_for(lambda: sum(each.succeeded for each in admin.queues()) >= 2)
+    assert [each.name for each in admin.queues()] == ["default"]
+
+
+def test_a_burst_ends_though_its_token_has_been_taken_away(admin, add_worker, serve_as, stage):
+    admin.enqueue("sync", ["job", "hold"])
+    worker = serve_as(add_worker("worker", queue="default"), "--burst")
+    stage.wait_for_start("job")
+    admin.principals.rotate("worker")
+    worker.wait(PATIENT)
+    assert "does not know this token" in worker.log
+
+
+def test_a_turn_is_not_run_again_and_again_while_a_grant_is_partial(
+    admin, process, add_worker, serve_as, server, realm
+):
+    readers = [admin.spawn(Journal(), resources=[Reads("journal")]) for _ in range(2)]
+    home = PactId.parse(process.pid).location
+    reader = next(each for each in readers if PactId.parse(each.pid).location != home)
+    token = add_worker("worker", queue="default")
+    meta = keys.key(realm, 1 - home.partition, "meta", "")
+    assert server.redis.hdel(meta, "grant:worker\twrite\tresource:journal") == 1
+    call = reader.call("look")
+    serve_as(token).wait_for_log("lacks a grant that it needs")
+    wait_for(lambda: reader.info().status == "retrying")
+    admin.principals.grant("worker", "read", resource="journal")
+    assert call.result(PATIENT) is True
 
 
 @pytest.mark.parametrize("kind", ["unknown", "no grant"])

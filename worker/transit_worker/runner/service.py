@@ -2,9 +2,10 @@
 
 import asyncio
 import dataclasses
+import functools
 import os
 
-from transit_redis import App
+from transit_redis import App, Denied
 from transit_redis.store import courier
 from transit_redis.store.client import Client
 from transit_worker.channel import Channel
@@ -96,15 +97,16 @@ class Service:
         """Until a survey that began after the last job ended finds nothing."""
         dispatcher = self.dispatcher
         dispatcher.nudge()
+        carry = functools.partial(courier.make_round, everything=True)
         while True:
             await dispatcher.idle.wait()
             progress = dispatcher.stock.progress
             rounds = [
-                await dispatcher.uplink.persist(courier.make_round, partition, everything=True)
+                await dispatcher.uplink.unless_denied(carry, partition)
                 for partition in range(len(lookouts))
             ]
             await asyncio.gather(*(lookout.survey() for lookout in lookouts))
-            carried = any(each.progressed for each in rounds)
+            carried = any(not isinstance(each, Denied) and each.progressed for each in rounds)
             if dispatcher.idle.is_set() and dispatcher.stock.progress == progress and not carried:
                 return
 

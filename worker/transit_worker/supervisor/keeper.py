@@ -31,6 +31,8 @@ from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
 _JOBS_REMEMBERED = 100_000
+# While a grant is in a resource's partition and not in its reader's, every try ends the same way.
+_YIELD_IF_DENIED = YIELD._replace(number=1000)
 
 
 class Held(NamedTuple):
@@ -193,11 +195,10 @@ class Keeper:
                     to_do[job] = batch[job]._replace(verdict=self._reclaim)
                 elif verdict == COMMIT:
                     # A refused commit changes nothing, so a holder still has to release.
-                    to_do[job] = Errand(YIELD)
+                    reason = reply.reasons[job.id]
+                    to_do[job] = Errand(_YIELD_IF_DENIED if reason == Refusal.DENIED else YIELD)
                     if batch[job].on_refusal and self._newer_tokens.get(job, job.token):
-                        _report_refused_turn(
-                            PactId(job.id.decode(), location), reply.reasons[job.id]
-                        )
+                        _report_refused_turn(PactId(job.id.decode(), location), reason)
                 elif on_refusal := batch[job].on_refusal:
                     on_refusal(job)
         return to_do

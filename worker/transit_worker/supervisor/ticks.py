@@ -1,8 +1,10 @@
 """Fires the app's schedules. The supervisor does it, because no handler can hold it up."""
 
 import asyncio
+import functools
 from collections.abc import Sequence
 
+from transit_redis import Denied
 from transit_redis.core.units import to_datetime
 from transit_redis.store import schedules
 from transit_redis.store.schedules import Schedule
@@ -16,7 +18,14 @@ _KEEP_ALIVE = 15.0
 
 async def fire(uplink: Uplink, declared: Sequence[Schedule], *, starting: bool) -> float:
     """Returns the seconds until it should look again."""
-    _, skipped, wait = await uplink.persist(schedules.make_round, declared, starting=starting)
+    make_round = functools.partial(schedules.make_round, starting=starting)
+    made = await uplink.unless_denied(make_round, declared)
+    if isinstance(made, Denied):
+        # One that this worker may not send holds up no other.
+        alone = declared if len(declared) > 1 else []
+        waits = [await fire(uplink, [each], starting=starting) for each in alone]
+        return min(waits, default=_KEEP_ALIVE)
+    _, skipped, wait = made
     for schedule, tick in skipped:
         log.warning(
             "The run of %s for %s was skipped, because its last run is unfinished.",
