@@ -4,6 +4,7 @@ PYTHON ?= python3
 PYTEST_ARGS ?= -n 6 --dist worksteal
 BENCH_ARGS ?=
 CHAOS_ARGS ?=
+CELERY_SUITE_ARGS ?=
 MATRIX_SERVERS ?= redis-7.0 redis-8 valkey
 MATRIX_PYTHONS ?= 3.11 3.13
 
@@ -11,7 +12,7 @@ BIN := .venv/bin
 # Programs that scripts/install-tool.sh has put in the checkout come first.
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 
-.PHONY: help demo test matrix chaos lint bench
+.PHONY: help demo test matrix chaos lint bench celery-suite
 
 help:
 	@echo "make demo    run a worker pool on a private server, and kill a worker midway"
@@ -20,6 +21,7 @@ help:
 	@echo "make chaos   run jobs and processes under faults, and check their history"
 	@echo "make lint    run ruff, mypy, luacheck and import-linter"
 	@echo "make bench   measure Transit beside other queues"
+	@echo "make celery-suite  run Celery's own tests on its worker and on Transit's"
 
 demo: .venv/installed-testing
 	@$(WITH_TOOLS) $(BIN)/python examples/checksums.py
@@ -50,6 +52,10 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	@$(WITH_TOOLS) sh scripts/install-tool.sh server
 	@$(WITH_TOOLS) $(BIN)/python -m bench $(BENCH_ARGS)
+
+celery-suite: .venv/installed-dev
+	@$(WITH_TOOLS) sh scripts/install-tool.sh server
+	@$(WITH_TOOLS) $(BIN)/python -m celery_suite $(CELERY_SUITE_ARGS)
 
 # The stem is an extra of pyproject.toml.
 .venv/installed-%: pyproject.toml
