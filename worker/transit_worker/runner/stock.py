@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from time import monotonic
 
 from transit_redis import App, Interrupted
@@ -58,17 +58,18 @@ class Stock:
         self._start_by = page.fill(holdings)
         runs = self._runs[page] = []
         by_lane: list[list[HeldRun]] = [[], []]
-        now, plan_of = monotonic(), self._plan
+        now, planned = monotonic(), None
         for pact, ids, records in holdings:
             batch = Batch(location, pact, now)
             for local, record in zip(ids, records, strict=True):
                 try:
                     header, admitted_at, payload = record.split(b"\n", 2)
-                    plan, pace = plan_of(header)
+                    if header != planned:
+                        (plan, pace), planned = self._plan(header), header
                 except (ValueError, TypeError, AttributeError) as error:
                     run = HeldRun(batch, local, no_plan(self._app), b"", b"")
                     run.verdict, run.report = failures.unreadable(error)
-                    run.duration, pace = 0.0, Pace(0, False, None)
+                    run.duration, pace, planned = 0.0, Pace(0, False, None), None
                     self._finished.append(run)
                 else:
                     run = HeldRun(batch, local, plan, admitted_at, payload)
@@ -102,20 +103,20 @@ class Stock:
             for lane in self._lanes:
                 lane.hand_back_waiting()
 
-    def collect(self) -> Iterator[HeldRun]:
+    def collect(self) -> list[HeldRun]:
         """The runs that have left the lanes since the last call."""
-        finished = self._finished
-        count = len(finished)
-        self.progress += count
-        for _ in range(count):
-            run = finished.popleft()
+        finished, ran = self._finished, 0
+        runs = [finished.popleft() for _ in range(len(finished))]
+        for run in runs:
             pace = run.pace
             pace.held -= 1
             if run.verdict is not HAND_BACK:
-                self.ran += (run.turns or 1) if run.verdict is COMMIT else 1
+                ran += (run.turns or 1) if run.verdict is COMMIT else 1
                 pace.ran += 1
                 pace.spent += run.duration
-            yield run
+        self.progress += len(runs)
+        self.ran += ran
+        return runs
 
     def close(self, runs: list[HeldRun], refused: Collection[bytes]) -> None:
         """For runs of one order, which Redis has answered."""
@@ -150,7 +151,7 @@ class Stock:
 def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
     """Removes as many runs as one exchange should carry, and groups them by order."""
     groups: dict[tuple[int, Verdict], list[HeldRun]] = {}
-    count = size = 0
+    size = 0
     batch = verdict = None
     group: list[HeldRun] = []
     for run in finished[:MAX_BATCH]:
@@ -158,11 +159,10 @@ def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
             batch, verdict = run.batch, run.verdict
             group = groups.setdefault((id(batch), verdict), [])
         group.append(run)
-        count += 1
         size += len(run.report)
         if size > _REPORT_BYTES_PER_CALL:
             break
-    del finished[:count]
+    del finished[: sum(map(len, groups.values()))]
     return list(groups.values())
 
 
