@@ -4,6 +4,7 @@ local history = require('history')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
+local tally = require('tally')
 
 local processes = {}
 
@@ -11,11 +12,21 @@ local FIELDS = '^' .. string.rep('([^\t]*)\t', 20) .. '(.*)$'
 local TEXT = '%s\t%s\t%s' .. string.rep('\t%d', 13) .. string.rep('\t%s', 5)
 local loaded = {}
 
+local STOPPED = { blocked = 1, damaged = 1 }
+
+-- What a process adds to its queue's counters.
+local function share(process)
+  return {
+    messages = process.admitted, read = process.consumed + process.cancelled,
+    committed = process.turns, stopped = STOPPED[process.status] or 0,
+  }
+end
+
 local function parse(id, text)
   local kind, queue, status, revision, generation, turns, admitted, consumed, cancelled, careful,
     limit, keep, spawned_at, cutoff, window, ended_at, marks, name, owner, handoff, resources =
     string.match(text, FIELDS)
-  return {
+  local process = {
     id = id, kind = kind, queue = queue, status = status, revision = tonumber(revision),
     generation = tonumber(generation), turns = tonumber(turns), admitted = tonumber(admitted),
     consumed = tonumber(consumed), cancelled = tonumber(cancelled), careful = tonumber(careful),
@@ -23,6 +34,8 @@ local function parse(id, text)
     cutoff = tonumber(cutoff), window = tonumber(window), ended_at = tonumber(ended_at),
     marks = marks, name = name, owner = owner, handoff = handoff, resources = resources,
   }
+  process.counted = share(process)
+  return process
 end
 
 -- The same table each time in one call. Change it, then save it.
@@ -43,6 +56,12 @@ end
 function processes.save(process)
   loaded[process.id] = process
   redis.call('HSET', keys.processes, process.id, processes.text(process))
+  -- A new process adds nothing yet, and may be of another queue than this script's.
+  local before, after = process.counted, share(process)
+  process.counted = after
+  for field, count in pairs(before or {}) do
+    tally.add(field, after[field] - count)
+  end
 end
 
 function processes.delete(process)

@@ -5,14 +5,12 @@ import pytest
 from tests.scripts.authority_driver import Secured
 from tests.scripts.driver import FAIL, RETRY_NOW, SUCCEED, Queue
 from transit_redis import Invalid
-from transit_redis.store import rates
-from transit_redis.store.flow import run
 
 STEP = 10_000
 
 
 def history(queue, seconds=40, name=None):
-    return run(rates.history(queue.client, name, seconds))
+    return queue.app.rates(name, seconds)
 
 
 def step(queue, millis=STEP):
@@ -105,4 +103,4 @@ def test_only_the_queues_asked_for_and_granted_are_given(queue):
 @pytest.mark.parametrize("seconds", [0, -1, 3601, float("nan"), "60", True])
 def test_a_bad_window_is_refused(real_app, seconds):
     with pytest.raises(Invalid, match="seconds must be"):
-        run(rates.history(real_app.client, None, seconds))
+        real_app.rates(None, seconds)

@@ -2,13 +2,10 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from transit_redis.store import metrics
-from transit_redis.store.flow import run
-
 
 class Scrape:
     def __init__(self, app):
-        self.text = run(metrics.scrape(app.client))
+        self.text = app.metrics()
         self.families = list(text_string_to_metric_families(self.text))
         self.samples = [sample for family in self.families for sample in family.samples]
 

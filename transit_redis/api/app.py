@@ -41,10 +41,11 @@ from transit_redis.core.mail import Need
 from transit_redis.core.options import Options
 from transit_redis.core.signatures import Signature
 from transit_redis.core.units import Duration
-from transit_redis.store import notes, queues
+from transit_redis.store import metrics, notes, queues, rates
 from transit_redis.store.client import Client
 from transit_redis.store.flow import arun, run
 from transit_redis.store.queues import QueueStats
+from transit_redis.store.rates import Rates
 from transit_redis.store.requests import Request
 from transit_redis.store.schedules import Schedule
 from transit_redis.store.settings import Settings
@@ -230,7 +231,7 @@ class App:
         return function
 
     def middleware(self, function: F) -> F:
-        """A context manager around each enqueue and each run: a generator function of a `Step`."""
+        """A context manager around each enqueue, run, send and turn. It is given the `Step`."""
         hook = Hook.of("Middleware", function, 1)
         if hook.is_async:
             raise Invalid("Middleware is around sync and async calls alike, so it must be sync.")
@@ -472,6 +473,20 @@ class App:
 
     async def aoverview(self) -> Overview:
         return await arun(overview.survey(self))
+
+    def metrics(self) -> str:
+        """The realm's metrics, as the text that Prometheus scrapes."""
+        return run(metrics.scrape(self.client))
+
+    async def ametrics(self) -> str:
+        return await arun(metrics.scrape(self.client))
+
+    def rates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
+        """How fast work has come and gone in each queue, over up to an hour."""
+        return run(rates.history(self.client, queue, seconds))
+
+    async def arates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
+        return await arun(rates.history(self.client, queue, seconds))
 
     def registry(self, lease_millis: int = 10_000) -> Registry:
         """The worker's own claim, heartbeat, release and settle, for a loop of your own."""
