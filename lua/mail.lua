@@ -10,7 +10,7 @@ local timers = require('timers')
 local mail = {}
 
 -- It keeps its position, so that a mailbox never has a gap.
-mail.WITHDRAWN = '0\t\t\t\t\t0\t\t0\n'
+mail.WITHDRAWN = '0\t\t\t\t\t0\t\t0\t\n'
 
 function mail.field(process, position)
   return string.format('%s:%d', process.id, position)

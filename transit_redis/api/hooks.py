@@ -1,4 +1,4 @@
-"""An app's own code around its runners (lifespans), and each enqueue and run (middleware)."""
+"""An app's own code around its runners (lifespans), and each step of its work (middleware)."""
 
 import contextlib
 import inspect
@@ -10,6 +10,7 @@ from transit_redis.core.errors import Invalid
 
 if TYPE_CHECKING:
     from transit_redis.api.context import CurrentJob
+    from transit_redis.api.processes.turn import Turn
 
 _MAX_HEADER_CHARACTERS = 8192
 
@@ -18,15 +19,22 @@ _MAX_HEADER_CHARACTERS = 8192
 class Step:
     """What middleware is around."""
 
-    kind: Literal["enqueue", "run"]
+    kind: Literal["enqueue", "run", "send", "turn"]
     task: str
+    """For a send or a turn, the process's class and the method, as in `Account.deposit`."""
     queue: str
     headers: dict[str, str] = field(default_factory=dict)
-    """What is put here before an enqueue travels with its jobs, and is here for their runs."""
+    """What is put here before an enqueue or a send is here again for the runs or the turns."""
     job: "CurrentJob | None" = None
     """For a run."""
     job_ids: list[str] = field(default_factory=list)
     """After an enqueue."""
+    count: int = 1
+    """How many jobs or messages an enqueue or a send has."""
+    is_scheduled: bool = False
+    pid: str | None = None
+    """For a send or a turn."""
+    turn: "Turn | None" = None
 
     def checked_headers(self) -> dict[str, str]:
         texts = [text for pair in self.headers.items() for text in pair]

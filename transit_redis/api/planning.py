@@ -37,9 +37,15 @@ def _fetch_inputs(app: App, run: Run) -> flow.Flow[None]:
 
 
 def _around(app: App, run: Run) -> contextlib.AbstractContextManager[None]:
-    job = CurrentJob(run)
-    headers = dict(run.plan.header.options.get("headers", {}))
-    return hooks.around(app.middlewares, hooks.Step("run", job.task, job.queue, headers, job))
+    job, options = CurrentJob(run), run.plan.header.options
+    step = hooks.Step("run", job.task, job.queue, dict(options.get("headers", {})), job)
+    if options.get("scheduled"):
+        # A supervisor admitted it, and has none of the app's code. So that step is taken now.
+        enqueue = hooks.Step("enqueue", job.task, job.queue, is_scheduled=True)
+        with hooks.around(app.middlewares, enqueue):
+            step.headers, step.is_scheduled = dict(enqueue.checked_headers()), True
+            enqueue.job_ids.append(job.id)
+    return hooks.around(app.middlewares, step)
 
 
 def _wrapped(app: App, function: Callable[..., Any]) -> Callable[..., Any]:

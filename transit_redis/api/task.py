@@ -157,10 +157,13 @@ class Task(Generic[P, R]):
         if not (merged.get("expires") or "+").startswith("+"):
             raise Invalid("A schedule's jobs can expire after a duration, but not at an instant.")
 
+        chosen = {**self._chosen, "scheduled": True}
+        header = records.write_header(self.name, self.definition.options, chosen)
+
         def declare(*args: Any, **kwargs: Any) -> None:
             payload = self.encode(args, kwargs)
             own = name or f"{self.name} {self.definition.signature.fingerprint(args, kwargs)}"
-            schedule = Schedule(own, self.name, timing, overlap, *self.kind[1:3], payload)
+            schedule = Schedule(own, self.name, timing, overlap, self.kind.queue, header, payload)
             self.app.add_schedule(schedule, is_named=name is not None)
             self.app.undeclared_schedules.pop(declare, None)
 
@@ -176,9 +179,9 @@ class Task(Generic[P, R]):
         return self._keying.line(args, kwargs) + payload if self._keying else payload
 
     @contextlib.contextmanager
-    def enqueuing(self) -> Iterator[tuple[admission.Kind, list[str]]]:
+    def enqueuing(self, count: int = 1) -> Iterator[tuple[admission.Kind, list[str]]]:
         """Runs the middleware. Gives the kind with its headers, and a list for the jobs' ids."""
-        step = hooks.Step("enqueue", self.name, self.kind.queue)
+        step = hooks.Step("enqueue", self.name, self.kind.queue, count=count)
         with hooks.around(self.app.middlewares, step):
             kind = self.kind
             if step.headers:
@@ -199,7 +202,7 @@ class Task(Generic[P, R]):
             return []
         if not app.middlewares:
             return handles(app, (yield from admission.enqueue(app.client, self.kind, payloads)))
-        with self.enqueuing() as (kind, job_ids):
+        with self.enqueuing(len(payloads)) as (kind, job_ids):
             jobs = handles(app, (yield from admission.enqueue(app.client, kind, payloads)))
             job_ids += [job.id for job in jobs]
         return jobs

@@ -1,5 +1,6 @@
 """The text of processes, their inputs and their outputs. docs/storage.md describes the formats."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -108,6 +109,8 @@ class Input(NamedTuple):
     """For an outcome: see `about`."""
     split: str
     """For an outcome: how much of the body is arguments. The rest is the outcome."""
+    headers: str
+    """What middleware set: see `read_headers`."""
     body: bytes
 
     @classmethod
@@ -127,7 +130,15 @@ def read_about(text: str) -> tuple[str, str]:
 
 def letter_head(method: str, revision: int, about: str = "", split: int = 0) -> str:
     """An input's header from the method on."""
-    return f"{method}\t{revision}\t{about}\t{split}\n"
+    return f"{method}\t{revision}\t{about}\t{split}\t\n"
+
+
+def with_headers(head: str, headers: dict[str, str]) -> str:
+    return f"{head[:-1]}{json.dumps(headers, separators=(',', ':'))}\n" if headers else head
+
+
+def read_headers(text: str) -> dict[str, str]:
+    return dict(json.loads(text)) if text else {}
 
 
 def letter(sender: str, reply: str, timer: str, head: str, body: bytes) -> bytes:

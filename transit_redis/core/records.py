@@ -10,7 +10,7 @@ from transit_redis.core.control import Rules
 from transit_redis.core.options import Checked, start_of
 
 _FLAG = {None: "", False: "0", True: "1"}
-_WORKER_OPTIONS = ("retries", "backoff", "timeout", "headers")
+_WORKER_OPTIONS = ("retries", "backoff", "timeout", "headers", "scheduled")
 
 
 def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:

@@ -19,7 +19,7 @@ from typing import (
     overload,
 )
 
-from transit_redis.api.processes import info
+from transit_redis.api.processes import info, steps
 from transit_redis.api.processes.call import Call, call_id
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.task import encode_many
@@ -282,6 +282,15 @@ class Ref(codec.Reference, Generic[S]):
         )
 
     def _admit(self, envelope: messages.Envelope, bodies: list[bytes]) -> Flow[list[Any]]:
+        if self._app.middlewares and bodies:
+            return self._through_middleware(envelope, bodies)
+        return self._post(envelope, bodies)
+
+    def _through_middleware(self, envelope: messages.Envelope, bodies: list[bytes]) -> Flow[Any]:
+        with steps.sending(self._app, self.pid, self.kind, envelope.head, len(bodies)) as head:
+            return (yield from self._post(envelope._replace(head=head), bodies))
+
+    def _post(self, envelope: messages.Envelope, bodies: list[bytes]) -> Flow[list[Any]]:
         client = self._app.client
         yield from processes.locate(client, envelope.pid)
         parts = messages.parts(envelope, bodies, client.senders.take)
@@ -320,7 +329,9 @@ class Ref(codec.Reference, Generic[S]):
         addressed = address(self._app, self.kind, method)
         body = addressed.signature.encode(args, kwargs)
         yield from processes.locate(self._app.client, self._pact)
-        parts = messages.parts(self._envelope(addressed, wants_reply), [body], new_identity)
+        envelope = self._envelope(addressed, wants_reply)
+        head = steps.drafted(self._app, self.pid, self.kind, envelope.head)
+        parts = messages.parts(envelope._replace(head=head), [body], new_identity)
         return (yield from admission.freeze(self._app.client, parts))
 
     def examine(self, want: str) -> Flow[tuple[mail.Process, processes.Examined]]:

@@ -18,6 +18,7 @@ from typing import (
 )
 
 from transit_redis.api.brood import Brood
+from transit_redis.api.processes import steps
 from transit_redis.api.processes.access import Access, Desk, Draft, View
 from transit_redis.api.processes.outcome import Outcome
 from transit_redis.api.processes.ref import AsyncHandler, Handler, Ref, address
@@ -100,10 +101,11 @@ class Pending(Generic[R]):
         kind = self._turn.scene.kind
         found = kind.method(method)
         body = found.continuation.encode(args, kwargs)
-        self._turn.spend(len(body))
         head = mail.letter_head(
             found.name, kind.revision, mail.about(self.id, self._task), len(body)
         )
+        head = steps.drafted(kind.app, self._turn.pid, kind.name, head)
+        self._turn.spend(len(head) + len(body))
         self.continuation = mail.letter(self._sender, "", "", head, body)
         return self
 
@@ -330,8 +332,9 @@ class Turn:
         kind = kind or (self.scene.kind.name if pid == self.pid else "")
         addressed = address(self.scene.kind.app, kind, method)
         body = addressed.signature.encode(args, kwargs)
-        self.spend(len(body))
         head = mail.letter_head(addressed.method, addressed.revision)
+        head = steps.drafted(self.scene.kind.app, pid, addressed.kind, head)
+        self.spend(len(head) + len(body))
         source, timer = self.pid, self._timer
         # Timers that fall due together fire in the order of these names.
         slot = timer or f"\x02{self.number:012x}{len(self._open().makers):04x}"

@@ -4,12 +4,13 @@ import asyncio
 import inspect
 import logging
 import threading
+from collections.abc import Coroutine
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.api import failures, interrupts
 from transit_redis.api.executor import Plan, Run
-from transit_redis.api.processes import outcome
+from transit_redis.api.processes import outcome, steps
 from transit_redis.api.processes.access import Access, Desk, Rerun
 from transit_redis.api.processes.kind import Kind, Method
 from transit_redis.api.processes.outcome import Outcome
@@ -187,9 +188,12 @@ class _Visit:
         attributes = getattr(instance, "__dict__", None)
         before = frozenset(attributes or ())
         try:
-            value = method.function(instance, turn, *args, **kwargs)
-            if inspect.iscoroutine(value):
-                value = await value if kind.definition.is_async else asyncio.run(value)
+            if kind.app.middlewares:
+                with steps.taking(turn, message):
+                    value = method.function(instance, turn, *args, **kwargs)
+                    value = await self._awaited(value) if inspect.iscoroutine(value) else value
+            elif inspect.iscoroutine(value := method.function(instance, turn, *args, **kwargs)):
+                value = await self._awaited(value)
         except Reject as rejection:
             if not message.reply:
                 log.warning(
@@ -201,6 +205,9 @@ class _Visit:
         what = f"The result of {method.signature.name}"
         reply = outcome.write_success(value, what) if message.reply else b""
         return kind.dump(instance, foreign), (reply, True)
+
+    async def _awaited(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        return await coroutine if self._kind.definition.is_async else asyncio.run(coroutine)
 
 
 def _fits(
