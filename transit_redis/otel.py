@@ -1,0 +1,131 @@
+"""OpenTelemetry spans that join each enqueue to its runs, and each send to its turn."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+try:
+    from opentelemetry import context, propagate, trace
+except ImportError as error:
+    raise ImportError("Tracing needs OpenTelemetry. Install Transit's `otel` extra.") from error
+from opentelemetry.trace import SpanKind, StatusCode
+
+from transit_redis.api.app import App
+from transit_redis.api.context import Retry
+from transit_redis.api.hooks import Hook, Step
+from transit_redis.api.processes.access import Rerun
+from transit_redis.core.errors import Reject
+
+__all__ = ["instrument"]
+
+# A timer that sets itself again would otherwise be one trace for ever.
+_MOST_HOPS = 100
+_HOPS_HEADER = "transit-hops"
+_HOPS = context.create_key("transit-hops")
+# Half of what a step's headers may hold, since baggage alone can be as long as all of it.
+_HEADER_CHARACTERS = 4096
+_FLUSH_MILLIS = 5000
+_NO_FAULT = (Retry, Reject, Rerun, GeneratorExit)
+
+
+def instrument(
+    app: App, *, tracer_provider: trace.TracerProvider | None = None, same_trace: bool = True
+) -> None:
+    """Call it where the app is made, so that callers and workers both trace.
+
+    Without `same_trace`, each run and turn starts a trace of its own, with a link to its cause.
+    A second call replaces the first.
+    """
+    spans = _Spans(tracer_provider, same_trace)
+    for hooks, function in ((app.middlewares, spans.around), (app.lifespans, spans.flushing)):
+        others = [h for h in hooks if not isinstance(getattr(h.open, "__self__", None), _Spans)]
+        hooks[:] = [Hook(function, is_async=False), *others]
+
+
+class _Spans:
+    def __init__(self, provider: trace.TracerProvider | None, same_trace: bool) -> None:
+        self._provider = provider
+        self._tracer = trace.get_tracer("transit_redis", tracer_provider=provider)
+        self._most_hops = _MOST_HOPS if same_trace else 0
+
+    @contextlib.contextmanager
+    def flushing(self) -> Iterator[None]:
+        """A runner that has a thread left over exits without the SDK's own last flush."""
+        try:
+            yield
+        finally:
+            if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):
+                flush(_FLUSH_MILLIS)
+
+    def around(self, step: Step) -> contextlib.AbstractContextManager[object]:
+        if step.kind in ("run", "turn"):
+            return self._consuming(step)
+        # A schedule's job has no caller, so its run is where its trace starts.
+        return contextlib.nullcontext() if step.is_scheduled else self._producing(step)
+
+    @contextlib.contextmanager
+    def _producing(self, step: Step) -> Iterator[None]:
+        with self._span(step, SpanKind.PRODUCER, context.get_current(), []) as span:
+            step.headers.update(_headers())
+            yield
+            if len(step.job_ids) == 1:
+                span.set_attribute("messaging.message.id", step.job_ids[0])
+
+    def _consuming(self, step: Step) -> contextlib.AbstractContextManager[trace.Span]:
+        parent = propagate.extract(step.headers, context.Context())
+        cause = trace.get_current_span(parent).get_span_context()
+        given = step.headers.get(_HOPS_HEADER, "")
+        hops = int(given) + 1 if given.isdecimal() and len(given) < 9 else 1
+        if hops > self._most_hops:
+            parent, hops = trace.set_span_in_context(trace.INVALID_SPAN, parent), 0
+        links = [trace.Link(cause)] if cause.is_valid else []
+        return self._span(step, SpanKind.CONSUMER, context.set_value(_HOPS, hops, parent), links)
+
+    @contextlib.contextmanager
+    def _span(
+        self, step: Step, kind: SpanKind, parent: context.Context, links: list[trace.Link]
+    ) -> Iterator[trace.Span]:
+        name = f"{step.kind} {step.task}"
+        span = self._tracer.start_span(name, parent, kind, _attributes(step, kind), links)
+        token = context.attach(trace.set_span_in_context(span, parent))
+        try:
+            yield span
+        except _NO_FAULT as ending:
+            span.set_attribute("transit.ending", type(ending).__qualname__)
+            raise
+        except BaseException as error:  # The SDK's own handling would miss a timeout.
+            span.set_attribute("error.type", type(error).__qualname__)
+            span.set_status(StatusCode.ERROR, type(error).__qualname__)
+            span.record_exception(error)
+            raise
+        finally:
+            context.detach(token)
+            span.end()
+
+
+def _headers() -> dict[str, str]:
+    """What does not fit is left out, longest first: tracing must never fail an enqueue."""
+    headers: dict[str, str] = {}
+    propagate.inject(headers)
+    if headers and (hops := context.get_value(_HOPS)):
+        headers[_HOPS_HEADER] = str(hops)
+    while sum(len(name) + len(text) for name, text in headers.items()) > _HEADER_CHARACTERS:
+        del headers[max(headers, key=lambda name: len(headers[name]))]
+    return headers
+
+
+def _attributes(step: Step, kind: SpanKind) -> dict[str, Any]:
+    attributes = {
+        "messaging.system": "transit",
+        "messaging.operation.name": step.kind,
+        "messaging.operation.type": "send" if kind is SpanKind.PRODUCER else "process",
+        "messaging.destination.name": step.queue,
+        "messaging.message.id": step.job and step.job.id,
+        "messaging.batch.message_count": step.count > 1 and step.count,
+        "transit.task": step.task,
+        "transit.attempt": step.job and step.job.attempt,
+        "transit.scheduled": step.is_scheduled,
+        "transit.pid": step.pid,
+        "transit.turn": step.turn and step.turn.number,
+    }
+    return {name: value for name, value in attributes.items() if value}
