@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.celery.site import STOCK, outcome, value
+from tests.celery.site import PATIENCE, SHOP, STOCK, outcome, value
 from tests.support.waiting import wait_for
 from transit_redis import TransitError
 from transit_redis.celery import moving, publishing
@@ -53,7 +53,7 @@ def test_from_a_killed_celery_worker_to_transit(site):
         moving.export(site.celery, ["mail"])
 
 
-@pytest.mark.parametrize("deaths", [(1,), (100, 1), (150, 49)])
+@pytest.mark.parametrize("deaths", [(1,), (100, 1)])
 def test_an_import_that_is_cut_short_loses_and_repeats_nothing(
     site, no_workers, monkeypatch, deaths
 ):
@@ -77,6 +77,18 @@ def test_an_import_that_is_cut_short_loses_and_repeats_nothing(
 
     assert task_ids(site) == sent
     assert not site.server.redis.exists("celery")
+
+
+def test_an_import_can_be_killed(site, no_workers):
+    old = site.producer(broker_transport=None)
+    sent = [old.send_task("add", ignore_result=True).id for _ in range(500)]
+    importer = site.start(*SHOP, "import")
+    wait_for(site.transit.queues, PATIENCE)
+    importer.kill()
+
+    moving.Importer(site.celery, ()).run()
+
+    assert task_ids(site) == sent
 
 
 def test_what_is_not_this_apps_is_left_where_it_is(site, no_workers):

@@ -73,15 +73,17 @@ class Importer:
                 self._move_list(queue, self._prefix + self._channel._q_for_pri(queue, step))
 
     def _move_unacknowledged(self) -> None:
-        """Oldest first. With no worker left, nothing else changes them."""
+        """Oldest first."""
         channel = self._channel
         held, index = (
             self._prefix + key for key in (channel.unacked_key, channel.unacked_index_key)
         )
         since = dict(self._redis.zscan_iter(index, count=1000))
         for tag in sorted(self._redis.hkeys(held), key=lambda tag: since.get(tag, 0)):
+            if (entry := self._redis.hget(held, tag)) is None:
+                continue  # One of Transit's workers has taken it in.
             try:
-                raw, exchange, routing_key = json.loads(self._redis.hget(held, tag))
+                raw, exchange, routing_key = json.loads(entry)
                 raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
             except (ValueError, TypeError, KeyError, AttributeError):
                 self.left[channel.unacked_key, "it is not a message"] += 1
