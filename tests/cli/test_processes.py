@@ -1,6 +1,7 @@
 """`transit processes`"""
 
 import json
+from base64 import b64encode
 
 import pytest
 
@@ -145,7 +146,7 @@ def test_hostile_text_stays_text(transit, actors_app, stage):
     assert "\nstatus      idle" not in shown
     as_json = output(transit("processes", "show", name, "--json"))
     strict = json.loads(as_json, parse_constant=pytest.fail)
-    assert strict["state"]["notes"] == [{HOSTILE: str(HOSTILE.encode())}, "nan", "é"]
+    assert strict["state"]["notes"] == [{HOSTILE: b64encode(HOSTILE.encode()).decode()}, "nan", "é"]
 
 
 def test_a_damaged_process_is_shown_and_can_be_retired(transit, actors_app, server, realm):

@@ -28,6 +28,7 @@ def respite(queue, clock, silence=SILENCE):
         "silence": silence,
         "now": "",
         "durability": "",
+        "proof": "",
     }
     words = [*map(queue.key, script.keys), *(values[name] for name in script.args)]
     return run(queue.client.execute(0, [Plain("EVAL", script.source, len(script.keys), *words)]))[0]
@@ -79,6 +80,6 @@ def test_a_runner_waits_out_the_respite_in_steps_and_then_ends_the_lease(queue):
 def test_a_worker_that_only_sweeps_shows_that_there_is_no_outage(queue):
     held = after_an_outage(queue)
     queue.redis("HDEL", "meta", "active_at")
-    queue.call("routes", known="")
+    queue.call("routes", known="", right="serve")
     assert queue.redis("HEXISTS", "meta", "active_at") == 1
     assert claimed(queue.claim()) == claimed(held)
