@@ -23,16 +23,47 @@ function inventory.count(name, change)
   return change
 end
 
--- A loss is recorded once: the count then starts again from what is there.
-function inventory.audit()
+-- How many entries each container lacks.
+function inventory.shortfalls()
+  local missing = {}
   for name, container in pairs(CONTAINERS) do
     local key, measure, counts = unpack(container)
-    local missing = (redis.call('HGET', counts, 'size:' .. name) or 0) - redis.call(measure, key)
+    missing[name] = (redis.call('HGET', counts, 'size:' .. name) or 0) - redis.call(measure, key)
+  end
+  return missing
+end
+
+-- A loss is recorded once: the count then starts again from what is there.
+function inventory.audit()
+  for name, missing in pairs(inventory.shortfalls()) do
     if missing > 0 then
       inventory.count(name, -missing)
       history.record_loss()
     end
   end
+end
+
+-- How many pacts are in the places other than the ready list.
+function inventory.indexed()
+  local total = 0
+  for _, key in ipairs({ keys.delayed, keys.leases, keys.lines, keys.gated }) do
+    total = total + redis.call('ZCARD', key)
+  end
+  return total
+end
+
+-- How many unfinished pacts are in no place. Each run has one, from its start until its outcome.
+function inventory.unplaced()
+  local function sum(...)
+    local total = 0
+    for _, count in ipairs(redis.call('HMGET', keys.counters, ...)) do
+      total = total + (count or 0)
+    end
+    return total
+  end
+  local unfinished = sum('admitted', 'reruns', 'awake')
+    - sum('succeeded', 'failed', 'cancelled', 'lost', 'written_off')
+  return unfinished - (redis.call('LLEN', keys.ready) - sum('voided') + inventory.indexed())
 end
 
 return inventory

@@ -1,12 +1,15 @@
 """Transit: a fast Redis work queue that loses nothing when workers die."""
 
 from transit_redis.api.app import App
+from transit_redis.api.bulk import BulkResult
 from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, TimedOut, current_job
 from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
 from transit_redis.api.listing import JobPage, JobSummary
+from transit_redis.api.overview import Overview
 from transit_redis.api.principals import Principal
+from transit_redis.api.problems import FailureGroup, Problem
 from transit_redis.api.processes.access import Draft, View
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
@@ -17,6 +20,7 @@ from transit_redis.api.registry import Claim, Registry
 from transit_redis.api.resources import Page, Resource, ResourceInfo
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.api.watching import Update
+from transit_redis.api.workers import Running, WorkerInfo
 from transit_redis.core.errors import (
     BadToken,
     Conflict,
@@ -50,6 +54,7 @@ __all__ = [
     "AsyncTask",
     "Attempt",
     "BadToken",
+    "BulkResult",
     "Call",
     "Claim",
     "Conflict",
@@ -57,6 +62,7 @@ __all__ = [
     "Denied",
     "Draft",
     "Expired",
+    "FailureGroup",
     "Full",
     "Grant",
     "HistoryLost",
@@ -74,10 +80,12 @@ __all__ = [
     "NotGranted",
     "Outcome",
     "OutcomeStatus",
+    "Overview",
     "Page",
     "PastHorizon",
     "Pending",
     "Principal",
+    "Problem",
     "ProcessInfo",
     "ProcessStatus",
     "QueueStats",
@@ -92,6 +100,7 @@ __all__ = [
     "Retired",
     "Retry",
     "Right",
+    "Running",
     "Status",
     "Step",
     "Task",
@@ -103,6 +112,7 @@ __all__ = [
     "Uncertain",
     "Update",
     "View",
+    "WorkerInfo",
     "Writes",
     "current_job",
 ]

@@ -16,6 +16,10 @@ local pacts, processes = history.missing_pacts(), history.missing('processes', k
 if pacts > 0 then
   redis.call('HINCRBY', keys.counters, 'forgotten', pacts)
 end
+local unplaced = inventory.unplaced()
+if unplaced ~= 0 then
+  redis.call('HINCRBY', keys.counters, 'written_off', unplaced)
+end
 -- Whatever is older than this and is not there will still be called lost.
 if pacts > 0 or processes > 0 then
   redis.call('HSET', keys.meta, 'lost_through', redis.call('HGET', keys.meta, 'admissions'))

@@ -45,12 +45,15 @@ else
     place, ticket = 'inputs', ''
   end
 end
+-- It is due from now, or its queue would seem to have kept it waiting since it was enqueued.
 local next_run = pacts.change(pacts.NEW, {
+  state = { kind = 'deferred', reclaimable_at = partition.now },
   generation = pact.generation, run = pact.run + 1, place = place, ticket = ticket,
 })
 moves.archive(args.id, text)
 retention.leave(args.id)
 redis.call('HSET', keys.states, args.id, next_run.text)
 places.enter({ args.id }, next_run)
+redis.call('HINCRBY', keys.counters, 'reruns', 1)
 places.wake(keys.wake)
 return request.remember('done')

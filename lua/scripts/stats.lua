@@ -1,7 +1,7 @@
 -- flags: no-writes
 -- Returns a queue's {ready, due, scheduled, running, failed, milliseconds that the oldest ready job
 -- has waited, counters as field and value, lines as name and length, how many wait for a key or
--- a rate}.
+-- a rate, that wait again without the parked jobs}.
 local outlook = require('outlook')
 local pacts = require('pacts')
 local partition = require('partition')
@@ -41,9 +41,11 @@ for _, key in ipairs({ keys.leases, keys.throttled }) do
   oldest = math.min(oldest, tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or now)
 end
 
-local lines = {}
+-- The lines of parked jobs come last.
+local lines, oldest_unparked = {}, oldest
 for _, line in ipairs(outlook.lines()) do
   note_age(places.line_front(line, 1)[1], line)
+  oldest_unparked = string.find(line, '^task:') and oldest_unparked or oldest
   lines[#lines + 1] = line
   lines[#lines + 1] = redis.call('ZLEXCOUNT', keys.lines, '[' .. line .. '\1', '(' .. line .. '\2')
 end
@@ -53,4 +55,5 @@ return {
   redis.call('LLEN', keys.ready), due, redis.call('ZCARD', keys.delayed) - due,
   redis.call('ZCARD', keys.leases), redis.call('ZCARD', keys.failed), now - oldest,
   redis.call('HGETALL', keys.counters), lines, redis.call('ZCARD', keys.gated),
+  now - oldest_unparked,
 }

@@ -1,6 +1,8 @@
 -- flags: no-writes
--- Returns the record of outputs that could not be admitted, as far as the caller may read their
+-- A page of the record of outputs that could not be admitted, as far as the caller may read their
 -- source or their destination.
+--   args.first, args.last  their places in it
+-- Returns {how many the record has, entries}.
 local partition = require('partition')
 
 local refusal = partition.enter('member')
@@ -9,11 +11,11 @@ if refusal then
 end
 
 local found = {}
-for _, entry in ipairs(redis.call('LRANGE', keys.undelivered, 0, -1)) do
+for _, entry in ipairs(redis.call('LRANGE', keys.undelivered, args.first, args.last)) do
   local source, destination = string.match(entry, '^%d+\t%l+\t([^\t]*)\t([^\t]*)')
   if partition.may('read', 'process:' .. source)
     or partition.may('read', 'process:' .. destination) then
     found[#found + 1] = entry
   end
 end
-return found
+return { redis.call('LLEN', keys.undelivered), found }

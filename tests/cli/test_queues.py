@@ -15,8 +15,7 @@ def test_a_queue_is_paused_shown_as_paused_and_resumed(real_app, transit):
     for command in (["queues", "list"], ["status"]):
         printed = output(transit(*command))
         assert ["mail", "2"] in [row[:2] for row in rows(printed)]
-        assert "The queue 'mail' is paused" in printed
-        assert "'default' is paused" not in printed
+        assert [row[0] for row in rows(printed) if row[-1:] == ["paused"]] == ["mail"]
     listed = json.loads(output(transit("queues", "list", "--json")))
     assert {each["name"]: each["paused"] for each in listed} == {"default": False, "mail": True}
 

@@ -42,7 +42,7 @@ def flushed(start_server, realm):
 
 def test_status_shows_a_loss_until_it_is_acknowledged(transit, flushed):
     url = flushed.settings.url
-    assert "Acknowledge it with: transit realm init" in output(transit("status", url=url))
+    assert "accept the loss with: transit realm init" in output(transit("status", url=url))
     assert json.loads(output(transit("status", "--json", url=url)))["lost_data_at"]
 
     assert "Acknowledged the loss" in output(transit("realm", "init", url=url))

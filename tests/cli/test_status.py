@@ -80,6 +80,7 @@ def test_it_counts_blocked_processes_and_says_what_waiting_ones_need(
 
     printed = output(transit("status"))
 
-    assert "2 processes blocked. See: transit processes list --blocked" in printed
+    assert "2 processes blocked." in printed
+    assert "See: transit processes list --blocked" in printed
     assert "waiting for a worker that has revision 1 of the process Actor: 1 process." in printed
     assert json.loads(output(transit("status", "--json")))["blocked_processes"] == 2

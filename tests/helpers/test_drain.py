@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests.jobs.tasks import failing, recorder
-from transit_redis import Retry, Status, TransitError
+from transit_redis import Invalid, Retry, Status, TransitError
 from transit_redis.testing import Drained, adrain, clock, drain
 
 
@@ -127,3 +127,10 @@ def test_drain_in_a_coroutine_points_to_adrain_and_leaves_the_job_for_it(memory)
 
     info = asyncio.run(main())
     assert (info.status, len(info.attempts)) == (Status.SUCCEEDED, 1)
+
+
+def test_a_schedule_without_its_second_call_is_refused_as_a_worker_would(app):
+    app.task(lambda: None, name="tidy").schedule(every=60)
+
+    with pytest.raises(Invalid, match="missing for tidy"):
+        drain(app)

@@ -71,6 +71,7 @@ def test_queues_counts_the_jobs_in_each_state(app, call, clock):
             cancelled=1,
             admitted=9,
             oldest_seconds=7,
+            backlog_seconds=7,
             missing_tasks={"absent": 1},
         ),
     ]

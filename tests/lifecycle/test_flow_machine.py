@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 from tests.lifecycle.flow_model import INTERVAL, LIMITS, FlowModel, Job
 from tests.scripts.driver import FAIL, HOUR, LEASE, RETRY_NOW, SUCCEED, Queue
 from tests.scripts.flow_driver import Flows
+from tests.scripts.test_audit import unplaced
 from transit_redis import App
 from transit_redis.store.exchange import FORGET
 
@@ -169,6 +170,7 @@ class Machine(RuleBasedStateMachine):
         assert self.queue.redis("ZRANGEBYLEX", "gated", "[inputs", "(j") == sorted(lacking)
         assert float(self.queue.redis("ZSCORE", "rates", "r") or 0) == model.next_start * 1000
         self.check_slots(pacts)
+        assert unplaced(self.queue) == 0
 
     def check_slots(self, pacts):
         holds = {local.encode(): text.split("\t")[0] for local, text in self.hash("holds").items()}

@@ -7,6 +7,7 @@ import pytest
 
 from tests.apps.actors import Actor
 from tests.jobs.tasks import failing, recorder
+from tests.scripts.driver import Queue
 from tests.support.waiting import wait_for
 from transit_redis import App, Full, Turn, testing
 from transit_redis.api import workers
@@ -21,6 +22,8 @@ def problems(app):
 def announce(app, *queues, runners=()):
     described = {"name": "host:1", "app": "a", "queues": queues, "runners": 1, "schedules": []}
     described |= {"uptime_seconds": 0, "runner_names": runners, "from_a_newer_release": 1}
+    run(app.client.partitions())
+    described["at"] = app.client.now(0)
     run(presence.announce(app.client, "host:1", described, 60_000))
 
 
@@ -72,6 +75,7 @@ def test_a_long_wait_names_the_job_that_holds_the_worker(app, clock):
     app.registry(lease_millis=10**6).claim(["default"])
     clock.advance(180)
 
+    assert app.workers()[0].uptime_seconds == 240
     (detail,) = problems(app)["backlog"].details
     assert detail.startswith("slow has run for 3 min")
     assert detail.endswith(hanging.id)
@@ -189,3 +193,36 @@ def test_each_worker_says_which_queues_it_has_found_and_what_it_runs(
         (["default"], [(actor.pid, "Actor", True)]),
     ]
     wait_for(lambda: seen() == expected, describe=seen)
+
+
+def test_only_a_wait_that_more_workers_would_shorten_is_a_backlog(app, clock):
+    fail, _ = failing(app, retries=0)
+    job = fail.enqueue()
+    app.enqueue("misspelt")
+    testing.drain(app)
+    announce(app, "default")
+    clock.advance(3600)
+    job.retry()
+    clock.advance(5)
+
+    (queue,) = app.queues()
+
+    assert (queue.oldest_seconds, queue.backlog_seconds) == (3605, 5)
+    assert list(problems(app)) == ["missing_task"]
+
+
+def test_jobs_whose_rate_allows_them_need_a_worker_too(app, clock):
+    recorder(app, rate="1/s")[0].enqueue()
+    clock.advance(5)
+
+    assert list(problems(app)) == ["unserved", "gated"]
+
+
+def test_the_whole_record_of_undelivered_outputs_is_read(app):
+    queue = Queue(app)
+    queue.redis("LPUSH", "undelivered", *[f"{queue.now}\tdenied\ta.0.q\tb.0.q\tpay"] * 250)
+
+    found = problems(app)["undelivered"]
+
+    assert found.text.startswith("250 outputs not delivered")
+    assert "transit principals grant" in found.advice

@@ -210,5 +210,8 @@ def test_a_pause_and_a_missing_task_show(queue):
     queue.offer(2, task="new")
     queue.claim(2, catalog=knows("new", lane=0))
     queue.app.pause("q")
+    queue.now += 1000
     scrape = Scrape(queue.app)
     assert (scrape("queue_paused"), scrape("queue_unserved_jobs")) == (1, 2)
+    # More workers would not help them, so they must not move an autoscaler.
+    assert scrape("queue_oldest_job_age_seconds") == 0

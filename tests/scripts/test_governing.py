@@ -116,7 +116,8 @@ def test_listings_leave_out_what_the_caller_may_not_read(queue):
     with realm.acting("web"):
         assert [each.pid for each in queue.app.processes()] == [mine]
         assert [each.name for each in queue.app.queues()] == ["q"]
-        assert [mine in entry.decode() for entry in queue.call("undelivered")] == [True, True]
+        _, entries = queue.call("undelivered", first=0, last=99)
+        assert [mine in entry.decode() for entry in entries] == [True, True]
         known, _ = run(queues.survey(queue.client, 0, queues.Routes()))
     realm.grant("web", "read queue:other")
     with realm.acting("web"):

@@ -34,6 +34,7 @@ NEEDS = [
     ("acknowledge", {}, ADMINISTER),
     ("annotate", {}, SEND),
     ("arrears", {}, READ),
+    ("audit", {}, giving("read *")),
     ("browse", {}, READ),
     ("browse_ready", {}, READ),
     ("cancel", {}, RUN_IT),

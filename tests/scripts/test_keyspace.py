@@ -35,7 +35,7 @@ def tour_processes(here):
     here.errands()
     here.script("census", stopped=1, cursor=0)
     here.script("acknowledge")
-    here.script("undelivered")
+    here.script("undelivered", first=0, last=9)
 
 
 def tour_flows(flows):
@@ -82,6 +82,7 @@ def tour(queue):
     queue.app.jobs(task="new")
     queue.call("holders", first=0, last=9)
     queue.call("arrears", late=0)
+    queue.call("audit")
     queue.call("peek")
     queue.call("configure", wanted="0 0")
     queue.call("mark")

@@ -59,7 +59,10 @@ def test_a_new_route_is_announced_once_and_listed_only_if_it_is_news(queue):
     assert queue.redis("DEL", "new_route") == 1
     known, _ = run(queues.survey(queue.client, 0, queues.Routes()))
     queue.offer()
-    assert (queue.redis("DEL", "new_route"), queue.call("routes", known=known.version)) == (0, None)
+    assert (
+        queue.redis("DEL", "new_route"),
+        queue.call("routes", known=known.version, right="read"),
+    ) == (0, None)
     queue.offer(task="new")
     known, _ = run(queues.survey(queue.client, 0, known))
     assert sorted(known.pairs) == [("q", "new"), ("q", "t")]
@@ -93,4 +96,5 @@ def test_stats_count_each_job_once_and_age_only_what_really_waits(queue):
         cancelled=1,
         admitted=8,
         oldest_seconds=0.02,
+        backlog_seconds=0.02,
     )

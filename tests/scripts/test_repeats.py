@@ -31,7 +31,7 @@ def test_a_repeated_cancel_or_retry_does_not_undo_what_came_after(queue):
     (local,) = queue.offer()
     requests = [queue.frozen(script, {"id": local}) for script in ("cancel", "retry")]
     assert list(map(queue.send, requests)) == [b"done", b"done"]
-    assert (queue.send(requests[0]), queue.pact(local).kind) == (b"done", "available")
+    assert (queue.send(requests[0]), queue.pact(local).kind) == (b"done", "deferred")
     queue.cancel(local)
     assert (queue.send(requests[1]), queue.pact(local).kind) == (b"done", "settled")
 

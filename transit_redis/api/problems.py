@@ -37,8 +37,7 @@ class Problem:
     level: str
     """`error` for what will not move until someone acts, `warning` or `note`."""
     kind: str
-    """server, paused, unserved, unclaimed, backlog, lapsed, missing_task, gated, overdue, blocked,
-    failed or undelivered."""
+    """One word for programs, such as `unserved`. docs/operating.md lists them."""
     queue: str | None
     text: str
     advice: str = ""
@@ -79,6 +78,7 @@ def of_queue(
 ) -> Iterator[Problem]:
     name = queue.name
     lapsed = sum(each.leases for location, each in arrears.items() if location.queue == name)
+    gated = queue.waiting - sum(queue.missing_tasks.values())
     if queue.paused:
         yield Problem(
             "error" if queue.queued else "warning",
@@ -87,7 +87,7 @@ def of_queue(
             f"The queue {name!r} is paused, with {count(queue.queued, 'job')} queued.",
             f"Let it go on with: {_command('queues', 'resume', *_operand(name))}",
         )
-    elif queue.queued:
+    elif queue.queued or (gated and queue.backlog_seconds):
         yield from _not_moving(queue, workers, [each for each in running if each.queue == name])
     if lapsed:
         runners = {each.runner for each in running if each.queue == name and each.has_lapsed}
@@ -111,7 +111,7 @@ def of_queue(
             "Deploy a worker that has it."
             + ("" if Need.read(task) else f" If the name is wrong: {cancel}"),
         )
-    if gated := queue.waiting - sum(queue.missing_tasks.values()):
+    if gated:
         yield Problem(
             "note",
             "gated",
@@ -125,14 +125,15 @@ def _not_moving(
     queue: QueueStats, workers: Sequence[WorkerInfo] | None, running: Sequence[Running]
 ) -> Iterator[Problem]:
     name, start = queue.name, _command("worker", "MODULE:APP", "-q", queue.name)
-    backlog = f"{count(queue.queued, 'job')} queued, the oldest for {age(queue.oldest_seconds)}"
+    jobs = f"{count(queue.queued, 'job')} queued" if queue.queued else "jobs are due"
+    backlog = f"{jobs}, the oldest for {age(queue.backlog_seconds)}"
     serving = [worker for worker in workers or () if name in worker.queues]
     # A loop of one's own is not listed as a worker, but shows by what it holds.
     alive = [each for each in running if not each.has_lapsed]
     if workers is not None and not serving and not alive:
         text = f"No worker serves the queue {name!r}: {backlog}."
         yield Problem("error", "unserved", name, text, f"Start one with: {start}")
-    elif queue.oldest_seconds >= _LONG_WAIT:
+    elif queue.backlog_seconds >= _LONG_WAIT:
         busy = [each for worker in serving for each in worker.running if not each.has_lapsed]
         busy = sorted(busy or alive, key=lambda each: each.started_at)
         if busy:
@@ -153,8 +154,7 @@ def _not_moving(
                 "unclaimed",
                 name,
                 f"Nothing of {name!r} is running: {backlog}.",
-                "A rate may be holding them. If not, read its workers' logs, and run on their "
-                "hosts: transit health",
+                "Read its workers' logs, and run on their hosts: transit health",
             )
 
 

@@ -8,7 +8,7 @@ from transit_redis.store.flow import Flow
 
 # Some commands for hashes and sorted sets are chosen through a variable.
 _CALLED = re.compile(r"(?:redis\.p?call\('|'(?=[HZ]))([A-Z]{3,})'")
-_SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "info", "wait"}
+_SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "info", "pttl", "wait"}
 
 
 def rule(client: Client) -> Flow[list[str]]:

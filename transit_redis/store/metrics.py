@@ -88,7 +88,7 @@ _TOTALS = {
 }
 _GAUGES: dict[str, tuple[Callable[[_Queue], float], str]] = {
     "oldest_job_age_seconds": (
-        lambda queue: queue.stats.oldest_seconds,
+        lambda queue: queue.stats.backlog_seconds,
         "How long the oldest job that could run has waited for a worker.",
     ),
     "paused": (lambda queue: queue.stats.paused, "1 while the queue is paused."),

@@ -23,4 +23,8 @@ def withdraw(client: Client, name: str) -> Flow[None]:
 def workers(client: Client) -> Flow[list[dict[str, Any]]]:
     args = {"name": "", "description": "", "lifetime": 0}
     descriptions = yield from client.call("presence", _HOME, args)
-    return sorted(map(json.loads, descriptions), key=lambda worker: worker["name"])
+    found: list[dict[str, Any]] = list(map(json.loads, descriptions))
+    for worker in found:
+        if announced_at := worker.pop("at", None):
+            worker["uptime_seconds"] += max(client.now(0) - announced_at, 0) // 1000
+    return sorted(found, key=lambda worker: worker["name"])

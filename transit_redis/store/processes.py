@@ -14,6 +14,9 @@ from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation
 
+# In a secured realm, each costs a check of two grants.
+_UNDELIVERED_PER_CALL = 100
+
 
 class Named(NamedTuple):
     kind: str
@@ -227,7 +230,12 @@ def undelivered(client: Client) -> Flow[list[Undelivered]]:
     """The latest outputs that could not be admitted, newest first."""
     found = []
     for partition in range((yield from client.partitions())):
-        for entry in (yield from client.call("undelivered", Location(partition, ""), {})):
-            at, *rest = entry.decode().split("\t")
-            found.append(Undelivered(int(at), *rest))
+        first, total = 0, 1
+        while first < total:
+            args = {"first": first, "last": first + _UNDELIVERED_PER_CALL - 1}
+            total, entries = yield from client.call("undelivered", Location(partition, ""), args)
+            first += _UNDELIVERED_PER_CALL
+            for entry in entries:
+                at, *rest = entry.decode().split("\t")
+                found.append(Undelivered(int(at), *rest))
     return sorted(found, reverse=True)

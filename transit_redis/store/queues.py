@@ -141,12 +141,14 @@ class QueueStats:
     cancelled: int = 0
     admitted: int = 0
     oldest_seconds: float = 0.0
+    backlog_seconds: float = 0.0
+    """The same, less the jobs whose task is missing, which more workers would not help."""
     paused: bool = False
     missing_tasks: dict[str, int] = field(default_factory=dict)
     """The waiting jobs, by the task that a worker lacked."""
 
     def add(self, reply: list[Any]) -> None:
-        ready, due, scheduled, running, failed, age, counters, lines, gated = reply
+        ready, due, scheduled, running, failed, age, counters, lines, gated, backlog = reply
         counts = {name: int(count) for name, count in pairs(counters)}
         self.queued += ready + due - counts.get("voided", 0)
         self.scheduled += scheduled
@@ -158,6 +160,7 @@ class QueueStats:
         self.cancelled += counts.get("cancelled", 0)
         self.admitted += counts.get("admitted", 0)
         self.oldest_seconds = max(self.oldest_seconds, age / 1000)
+        self.backlog_seconds = max(self.backlog_seconds, backlog / 1000)
         for line, length in pairs(lines):
             if line.startswith(exchange.PARKED):
                 task = line.removeprefix(exchange.PARKED)

@@ -72,6 +72,7 @@ class _Drain:
 
     def everything(self) -> Flow[Drained]:
         client = self.app.client
+        self.app.check_schedules()
         while True:
             yield from self._fire_schedules()
             yield from self._run_errands()

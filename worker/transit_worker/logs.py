@@ -10,9 +10,7 @@ from transit_redis import Invalid
 from transit_redis.api.context import running
 from transit_redis.api.executor import Run
 from transit_redis.core.mail import Need
-from transit_redis.core.wording import count as count
-from transit_worker.showing import as_text as as_text
-from transit_worker.showing import plain
+from transit_worker.showing import as_text, plain
 
 log = logging.getLogger("transit")
 

@@ -9,12 +9,15 @@ from transit_worker.cli import (
     enqueue,
     handoff,
     health,
+    jobs,
     principals,
     processes,
     queues,
     realm,
     rq,
     status,
+    top,
+    web,
     worker,
 )
 from transit_worker.cli.common import Commands
@@ -30,8 +33,11 @@ main.add_command(worker.worker)
 main.add_command(dev.dev)
 main.add_command(enqueue.enqueue)
 main.add_command(status.status)
+main.add_command(top.top)
+main.add_command(jobs.jobs)
 main.add_command(doctor.doctor)
 main.add_command(health.health)
+main.add_command(web.web)
 main.add_command(queues.queues)
 main.add_command(processes.processes)
 processes.processes.add_command(handoff.handoff)

@@ -2,19 +2,23 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
-from transit_redis import App, Invalid, TransitError
-from transit_redis.core.wording import age as age
+from transit_redis import App, Invalid, NotFound, TransitError
+from transit_redis.store.flow import run
 from transit_redis.store.settings import DEFAULT_REALM
 from transit_redis.store.urls import DEFAULT_URL
-from transit_worker.showing import as_text
-from transit_worker.showing import plain as plain
+from transit_worker.showing import as_text, plain
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DAY = 86400
 _SETTINGS = {
     "url": f"Redis's URL.  [default: {DEFAULT_URL}]",
     "realm": f"The realm.  [default: {DEFAULT_REALM}]",
@@ -60,6 +64,37 @@ def app_for(settings: dict[str, str]) -> App:
     return app
 
 
+def reader_for(settings: dict[str, str]) -> App:
+    """It makes no realm: one made by a look would have the wrong name or size, or hide a flush."""
+    app = app_for(settings)
+    app.configure(create=False)
+    return app
+
+
+def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
+    def refuse_nan(_context: object, _option: object, value: float) -> float:
+        if math.isnan(value):
+            raise click.BadParameter("it must be a number of seconds.")
+        return value
+
+    kind = click.FloatRange(least, _DAY)
+    return click.option(
+        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
+    )
+
+
+def existing_app(settings: dict[str, str]) -> App:
+    """As `reader_for`, for a command that has nothing to say if there is no realm."""
+    app = reader_for(settings)
+    try:
+        run(app.client.partitions())
+    except NotFound:
+        raise NotFound(
+            f"The realm {app.settings.realm!r} does not exist at {app.settings.address}."
+        ) from None
+    return app
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
@@ -67,21 +102,43 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(plain(value), indent=2))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Integers are set to the right. No cell is cut, and none is read as markup."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Numbers are set to the right. No cell is cut or folded, so an id can be copied whole."""
+    from rich.cells import cell_len
 
-    rows = list(rows)
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for column, heading in enumerate(headings):
-        numeric = all(isinstance(row[column], int) for row in rows)
-        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(f"{x:,}" if isinstance(x, int) else as_text(str(x))) for x in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+    columns = []
+    for heading, *cells in zip(headings, *rows, strict=True):
+        is_numeric = all(isinstance(cell, int | float) for cell in cells)
+        texts = [
+            heading,
+            *(f"{x:,}" if isinstance(x, int | float) else as_text(str(x)) for x in cells),
+        ]
+        width = max(map(cell_len, texts))
+        pads = [" " * (width - cell_len(text)) for text in texts]
+        columns.append([p + t if is_numeric else t + p for t, p in zip(texts, pads, strict=True)])
+    top, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    return [click.style(top, bold=True), *lines]
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    click.echo("\n".join(table(headings, rows)))
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    """A line for each that has a value."""
+    for name, value in facts.items():
+        if value:
+            click.echo(f"{name:<11} {as_text(str(value))}")
+
+
+def print_quoted(heading: str, error: str, traceback: str | None) -> None:
+    """Indented, so that no text from a handler can pass for a line of ours."""
+    text = traceback if traceback and error in traceback else f"{error}\n{traceback or ''}"
+    print_text("\n  ".join([f"\n{heading}", *text.rstrip().split("\n")]))
+
+
+def utc(moment: datetime | None) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
 
 
 def print_text(text: str, *, err: bool = False) -> None:

@@ -9,8 +9,9 @@ import click
 
 from transit_redis import Invalid, Job, JobFailed, TooLarge
 from transit_redis.core.options import Options
-from transit_worker.cli.common import app_for, plain, print_text, with_settings
+from transit_worker.cli.common import app_for, print_text, with_settings
 from transit_worker.json_input import read_json
+from transit_worker.showing import plain
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from datetime import datetime
 from typing import Any
 
 import click
@@ -16,12 +15,15 @@ from transit_redis.store.flow import run
 from transit_worker.cli.common import (
     app_for,
     json_option,
-    plain,
+    print_facts,
     print_json,
+    print_quoted,
     print_table,
     print_text,
+    utc,
     with_settings,
 )
+from transit_worker.showing import plain
 
 _target = click.argument("process", metavar="PID_OR_NAME")
 
@@ -38,10 +40,6 @@ def find_process(app: App, process: str) -> Ref[Any]:
             f"{process!r:.200} is neither a pid nor a process's name. See: transit processes list"
         ) from None
     return app.reference(named.pid, named.kind)
-
-
-def _time(moment: datetime | None) -> str:
-    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
 
 
 def _inputs(discard: Discard) -> str:
@@ -100,37 +98,31 @@ def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     if as_json:
         print_json(dataclasses.asdict(info) | {"state": state, "undelivered": undelivered})
         return
-    print_text(_summary(info))
+    print_facts(_facts(info))
     click.echo("\nState:")
     print_text(json.dumps(state, indent=2, ensure_ascii=False))
     if info.unread:
         click.echo("\nNext in its mailbox:")
-        rows = [[u.position, u.method, u.sender or "-", _time(u.admitted_at)] for u in info.unread]
+        rows = [[u.position, u.method, u.sender or "-", utc(u.admitted_at)] for u in info.unread]
         print_table(["position", "method", "sender", "admitted"], rows)
     for each in info.discards:
-        print_text(f"\nAn operator discarded {_inputs(each)} at {_time(each.at)}.")
+        print_text(f"\nAn operator discarded {_inputs(each)} at {utc(each.at)}.")
     if undelivered:
         click.echo("\nOutputs that could not be delivered:")
         columns = ["at", "reason", "source", "destination", "what"]
         print_table(
-            columns, [[_time(u["at"]), *(u[c] or "-" for c in columns[1:])] for u in undelivered]
+            columns, [[utc(u["at"]), *(u[c] or "-" for c in columns[1:])] for u in undelivered]
         )
     if info.error:
-        print_text(f"\n{_cause(info.status, info.error, info.traceback or '')}")
+        print_quoted(f"Why it is {info.status}:", info.error, info.traceback)
     if info.status == "blocked":
         click.echo("\nThe way on is one of: transit processes retry, discard or retire.")
     elif info.status == "damaged":
         click.echo("\nThe way on is one of: transit processes discard (for lost mail) or retire.")
 
 
-def _cause(status: str, error: str, traceback: str) -> str:
-    """Indented, so that no text from a handler can pass for a line of ours."""
-    text = traceback if error in traceback else f"{error}\n{traceback}"
-    return "\n  ".join([f"Why it is {status}:", *text.rstrip().split("\n")])
-
-
-def _summary(info: ProcessInfo) -> str:
-    facts = {
+def _facts(info: ProcessInfo) -> dict[str, object]:
+    return {
         "pid": info.pid,
         "kind": f"{info.kind}, revision {info.revision}",
         "name": info.name,
@@ -141,11 +133,10 @@ def _summary(info: ProcessInfo) -> str:
         "inputs": f"{info.admitted:,} admitted, {info.consumed:,} consumed"
         + (f", {info.cancelled:,} cancelled" if info.cancelled else ""),
         "turns": f"{info.turns:,}",
-        "spawned": _time(info.spawned_at),
-        "cutoff": info.cutoff and _time(info.cutoff),
-        "retired": info.retired_at and _time(info.retired_at),
+        "spawned": utc(info.spawned_at),
+        "cutoff": info.cutoff and utc(info.cutoff),
+        "retired": info.retired_at and utc(info.retired_at),
     }
-    return "\n".join(f"{name:<11} {value}" for name, value in facts.items() if value)
 
 
 @processes.command()

@@ -1,46 +1,43 @@
 """`transit queues`"""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 
 from transit_redis import QueueStats
-from transit_redis.core.mail import Need, describe_task
+from transit_redis.core.wording import age
 from transit_worker.cli.common import (
-    age,
     app_for,
     json_option,
     print_json,
-    print_table,
     print_text,
+    table,
     with_settings,
 )
-from transit_worker.logs import count
 
 _COUNTS = ("queued", "scheduled", "waiting", "running", "failed", "succeeded")
 
 
-def print_queues(listed: Sequence[QueueStats]) -> None:
+def queue_lines(
+    listed: Sequence[QueueStats], rates: Mapping[str, Mapping[str, float]] | None = None
+) -> list[str]:
     if not listed:
-        click.echo("Nothing has been enqueued.")
-        return
-    print_table(
-        ["queue", *_COUNTS, "oldest"],
-        [[q.name, *(getattr(q, name) for name in _COUNTS), _oldest(q)] for q in listed],
+        return ["Nothing has been enqueued."]
+    headings = ["queue", *_COUNTS, *(["in/s", "done/s"] if rates else []), "oldest", ""]
+    return table(
+        headings,
+        [
+            [
+                queue.name,
+                *(getattr(queue, name) for name in _COUNTS),
+                *([round(rate, 1) for rate in rates[queue.name].values()] if rates else []),
+                age(queue.oldest_seconds) if queue.queued or queue.oldest_seconds else "-",
+                "paused" * queue.paused,
+            ]
+            for queue in listed
+        ],
     )
-    for queue in listed:
-        if queue.paused:
-            print_text(f"The queue {queue.name!r} is paused. See: transit queues resume")
-        for task, waiting in queue.missing_tasks.items():
-            work = count(waiting, "process" if Need.read(task) else "job")
-            print_text(
-                f"In {queue.name!r}, waiting for a worker that has {describe_task(task)}: {work}."
-            )
-
-
-def _oldest(queue: QueueStats) -> str:
-    return age(queue.oldest_seconds) if queue.queued or queue.missing_tasks else "-"
 
 
 @click.group()
@@ -57,7 +54,7 @@ def list_queues(as_json: bool, settings: dict[str, str]) -> None:
     if as_json:
         print_json([dataclasses.asdict(queue) for queue in listed])
     else:
-        print_queues(listed)
+        click.echo("\n".join(queue_lines(listed)))
 
 
 @queues.command()

@@ -16,7 +16,7 @@ from transit_redis.rq import execution
 from transit_redis.store import urls
 from transit_worker import logs
 from transit_worker.cli import worker as native
-from transit_worker.cli.common import with_settings
+from transit_worker.cli.common import seconds_option, with_settings
 from transit_worker.config import Config
 from transit_worker.loading import users_traceback
 
@@ -152,7 +152,7 @@ def _url_in(settings: dict[str, Any]) -> str | None:
     show_default=True,
     help="OS processes, each of which runs one job at a time.",
 )
-@native.seconds_option("--grace", _DAY, 0, "Seconds that running jobs get after SIGTERM.")
+@seconds_option("--grace", _DAY, 0, "Seconds that running jobs get after SIGTERM.")
 @click.option("-v", "--verbose", is_flag=True, help="Log every job.")
 @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")
 @click.option(

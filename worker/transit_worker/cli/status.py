@@ -1,69 +1,87 @@
 """`transit status`"""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 import click
 
-from transit_redis.core.units import to_datetime
-from transit_redis.store import presence, processes
-from transit_redis.store.flow import run
-from transit_worker.cli.common import (
-    age,
-    app_for,
-    json_option,
-    print_json,
-    print_table,
-    with_settings,
+from transit_redis import App, NotFound
+from transit_redis.api.overview import Overview
+from transit_redis.api.problems import Problem
+from transit_redis.api.workers import WorkerInfo
+from transit_redis.core.wording import age
+from transit_worker.cli.common import json_option, print_json, reader_for, table, with_settings
+from transit_worker.cli.queues import queue_lines
+from transit_worker.showing import as_text
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_ABSENT = Problem(
+    "error",
+    "absent",
+    None,
+    "This realm does not exist.",
+    "Nothing has used it yet, or the URL or its name is wrong, or Redis has been emptied.",
 )
-from transit_worker.cli.queues import print_queues
-from transit_worker.logs import count
+
+
+def look(app: App) -> Overview:
+    try:
+        return app.overview()
+    except NotFound:
+        return Overview(app.settings.realm, datetime.now(UTC), [_ABSENT], [], [], [], [], 0, None)
+
+
+def problem_lines(problems: Sequence[Problem], *, in_full: bool = True) -> Iterator[str]:
+    if all(problem.level == "note" for problem in problems):
+        yield click.style("Nothing is stuck.", fg="green")
+    for problem in problems:
+        level = click.style(f"{problem.level:<8}", fg=_COLOURS[problem.level], bold=True)
+        yield f"{level} {as_text(problem.text)}"
+        if in_full:
+            yield from (f"{'':<9}  {as_text(detail)}" for detail in problem.details)
+            yield f"{'':<9}{as_text(problem.advice)}"
+
+
+def worker_lines(workers: Sequence[WorkerInfo] | None) -> list[str]:
+    if workers is None:
+        return ["Listing workers needs a grant to read everything."]
+    if not workers:
+        return ["No worker is running. Start one with: transit worker MODULE:APP"]
+    return table(
+        ["worker", "app", "queues", "runners", "running", "longest", "up"],
+        [
+            [
+                each.name,
+                each.app,
+                ", ".join(each.queues) or "-",
+                each.runners,
+                len(each.running),
+                age(each.running[0].seconds) if each.running else "-",
+                age(each.uptime_seconds),
+            ]
+            for each in workers
+        ],
+    )
 
 
 @click.command()
+@click.option("--check", is_flag=True, help="Exit with 1 if there is an error.")
 @json_option
 @with_settings
-def status(as_json: bool, settings: dict[str, str]) -> None:
-    """Show the queues and the live workers."""
-    app = app_for(settings)
-    queues, workers = app.queues(), run(presence.workers(app.client))
-    blocked = run(processes.count_stopped(app.client))
-    noticed = [opened.lost_at for opened in app.client.opened.values() if opened.lost_at]
-    lost_at = to_datetime(min(noticed)) if noticed else None
+def status(check: bool, as_json: bool, settings: dict[str, str]) -> None:
+    """Say what is stuck and why, and show the queues and the live workers."""
+    app = reader_for(settings)
+    overview = look(app)
     if as_json:
-        listed = list(map(dataclasses.asdict, queues))
-        print_json(
-            {
-                "realm": app.settings.realm,
-                "queues": listed,
-                "workers": workers,
-                "blocked_processes": blocked,
-                "lost_data_at": lost_at,
-            }
-        )
-        return
-    click.echo(f"Realm {app.settings.realm!r} at {app.settings.address}\n")
-    print_queues(queues)
-    if blocked:
-        click.echo(f"{count(blocked, 'process')} blocked. See: transit processes list --blocked")
-    if lost_at:
-        click.echo(
-            f"The realm lost data, as noticed at {lost_at:%Y-%m-%d %H:%M:%S} UTC. "
-            "Acknowledge it with: transit realm init"
-        )
-    click.echo()
-    if workers:
-        print_table(
-            ["worker", "app", "queues", "runners", "up"],
-            [
-                [
-                    w["name"],
-                    w["app"],
-                    ", ".join(w["queues"]),
-                    w["runners"],
-                    age(w["uptime_seconds"]),
-                ]
-                for w in workers
-            ],
-        )
+        print_json(dataclasses.asdict(overview))
     else:
-        click.echo("No worker is running. Start one with: transit worker MODULE:APP")
+        sections = (
+            [f"Realm {app.settings.realm!r} at {app.settings.address}"],
+            problem_lines(overview.problems),
+            queue_lines(overview.queues),
+            worker_lines(overview.workers),
+        )
+        click.echo("\n\n".join(map("\n".join, sections)))
+    if check and any(problem.level == "error" for problem in overview.problems):
+        raise SystemExit(1)

@@ -3,22 +3,17 @@
 import asyncio
 import math
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from transit_redis import TransitError
 from transit_redis.core.ids import checked_name
 from transit_worker import logs
-from transit_worker.cli.common import with_settings
+from transit_worker.cli.common import F, seconds_option, with_settings
 from transit_worker.config import Config
 from transit_worker.supervisor.supervisor import Supervisor
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_DAY = 86400
 
 
 def usable_cpus() -> int:
@@ -29,18 +24,6 @@ def usable_cpus() -> int:
         return min(cpus, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):
         return cpus
-
-
-def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
-    def refuse_nan(_context: object, _option: object, value: float) -> float:
-        if math.isnan(value):
-            raise click.BadParameter("it must be a number of seconds.")
-        return value
-
-    kind = click.FloatRange(least, _DAY)
-    return click.option(
-        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
-    )
 
 
 def log_options(command: F) -> F:

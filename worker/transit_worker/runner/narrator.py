@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from transit_redis.api.executor import Run
-from transit_worker.logs import count, log
+from transit_redis.core.wording import count
+from transit_worker.logs import log
 
 _INTERVAL = 5.0
 _LINES_PER_INTERVAL = 20

@@ -6,12 +6,12 @@ import functools
 import os
 
 from transit_redis import App, Denied
+from transit_redis.core.wording import count
 from transit_redis.store import courier
 from transit_redis.store.client import Client
 from transit_worker.channel import Channel
 from transit_worker.config import Config
 from transit_worker.ledger import Page
-from transit_worker.logs import count
 from transit_worker.runner.dispatcher import Dispatcher
 from transit_worker.runner.lookout import Lookout, first_queues
 from transit_worker.tasks import Tasks

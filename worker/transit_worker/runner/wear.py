@@ -2,9 +2,9 @@
 
 import psutil
 
+from transit_redis.core.wording import count
 from transit_redis.store.exchange import MAX_BATCH
 from transit_worker.config import Config
-from transit_worker.logs import count
 
 
 class Wear:

@@ -23,7 +23,7 @@ async def announce(uplink: Uplink, name: str, describe: Callable[[], dict[str, A
     started = monotonic()
     while True:
         description, at = describe(), monotonic()
-        full = description | {"uptime_seconds": int(at - started)}
+        full = description | {"uptime_seconds": int(at - started), "at": uplink.client.now(0)}
         await uplink.persist(presence.announce, name, full, int(2000 * _ANNOUNCE_INTERVAL))
         while monotonic() - at < _ANNOUNCE_INTERVAL and describe() == description:
             await asyncio.sleep(_NOTICE_CHANGE_WITHIN)

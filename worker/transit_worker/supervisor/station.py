@@ -8,13 +8,14 @@ from typing import Any
 
 from transit_redis import TransitError, Unavailable
 from transit_redis.api.registry import worker_name
+from transit_redis.core.wording import count
 from transit_redis.store import presence
 from transit_redis.store.client import Client
 from transit_redis.store.flow import arun
 from transit_redis.store.schedules import Schedule
 from transit_redis.store.settings import Settings
 from transit_worker.config import Config
-from transit_worker.logs import count, log
+from transit_worker.logs import log
 from transit_worker.supervisor import housekeeping, ticks
 from transit_worker.supervisor.child import Child
 from transit_worker.supervisor.keeper import Keeper

@@ -1,0 +1,123 @@
+"""How `transit jobs` is told which jobs are meant: by id, or by filters."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import click
+
+from transit_redis import App, Invalid, Job, NotFound, Status
+from transit_redis.api.listing import Filter
+from transit_redis.core.units import to_datetime
+
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)")
+_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def find_job(app: App, text: str) -> Job[Any]:
+    """By its id, or else by its alias."""
+    try:
+        return app.job(text)
+    except NotFound:
+        pass
+    try:
+        return app.find_job(text)
+    except (NotFound, Invalid):
+        raise NotFound(
+            f"{text!r:.200} is neither a job's id nor its alias. See: transit jobs list"
+        ) from None
+
+
+def redis_time(app: App) -> datetime:
+    """Jobs are stamped by Redis's clock, and this host's may be wrong."""
+    return to_datetime(app.client.now(0))
+
+
+class _When(click.ParamType):  # type: ignore[type-arg]
+    name = "when"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> datetime | timedelta:
+        try:
+            if match := _AGE.fullmatch(value):
+                return timedelta(seconds=float(match[1]) * _UNITS[match[2]])
+            moment = datetime.fromisoformat(value)
+        except (ValueError, OverflowError):
+            self.fail(f"{value!r} is neither an age, as in 15m, 2h or 7d, nor an ISO time.", param)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _statuses(_context: object, _option: object, given: tuple[str, ...]) -> list[Status] | None:
+    try:
+        return [Status(word.strip().lower()) for text in given for word in text.split(",")] or None
+    except ValueError:
+        raise click.BadParameter(f"it must be one or more of {', '.join(Status)}.") from None
+
+
+@dataclass(frozen=True)
+class Choice:
+    statuses: list[Status] | None
+    queue: str | None
+    task: str | None
+    key: str | None
+    error: str | None
+    since: datetime | timedelta | None
+    before: datetime | timedelta | None
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in vars(self).values())
+
+    def filter(self, app: App) -> Filter:
+        def instant(when: datetime | timedelta | None) -> datetime | None:
+            if not isinstance(when, timedelta):
+                return when
+            now = redis_time(app)
+            return now - min(when, now - to_datetime(0))
+
+        return Filter(
+            queue=self.queue,
+            task=self.task,
+            key=self.key,
+            error=self.error,
+            since=instant(self.since),
+            before=instant(self.before),
+        )
+
+
+def with_choice(by_default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds the filters, and passes them as `choice`."""
+    options = [
+        click.option(
+            "-s",
+            "--status",
+            "statuses",
+            multiple=True,
+            callback=_statuses,
+            help=f"One or more, joined by commas.  [default: {by_default}]",
+        ),
+        click.option("-q", "--queue", help="Only this queue's."),
+        click.option("--task", help="Only this task's."),
+        click.option("--key", help="Only those with this key."),
+        click.option("--error", help="Only those whose error has this text, in any case."),
+        click.option(
+            "--since",
+            type=_When(),
+            help="Finished, or else enqueued, since an age such as 15m or an ISO time in UTC.",
+        ),
+        click.option("--before", type=_When(), help="The same, but before it."),
+    ]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            choice = Choice(*(given.pop(field.name) for field in fields(Choice)))
+            command(choice=choice, **given)
+
+        decorated: Callable[..., None] = wrapper
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
