@@ -1,0 +1,192 @@
+"""What each command costs Redis when a realm is very full. See "Operating" in README.md.
+
+To measure something else, such as a page, add it to `cases`.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from click.testing import CliRunner
+from redis import Redis
+
+from bench.processes import ROOT, BenchError
+from bench.server import Server, running_server
+from transit_redis import App
+from transit_worker.cli import main as transit
+
+TOTAL_MILLIS = 200
+CALL_MILLIS = 10
+RUNNING = 1000
+PROCESSES = 1000
+ROUNDS = 3
+# What a script calls is counted under its own name too, and is already in the script's time.
+SENT_BY_CLIENTS = ("eval", "script|", "hello", "client|", "info", "config|get", "pttl", "wait")
+
+
+class Scene(NamedTuple):
+    server: Server
+    app: App
+    failed_job: str
+    blocked_process: str
+
+    @property
+    def variables(self) -> dict[str, str | None]:
+        settings = self.app.settings
+        return {
+            "TRANSIT_URL": self.server.url,
+            "TRANSIT_REALM": settings.realm,
+            "TRANSIT_TOKEN": settings.token,
+        }
+
+
+class Case(NamedTuple):
+    name: str
+    run: Callable[[], object]
+    rounds: int = ROUNDS
+    is_bulk: bool = False
+    """Its work is in proportion to the jobs that it covers, so only each call is judged."""
+
+
+class Cost(NamedTuple):
+    calls: float
+    total_millis: float
+    longest_millis: float
+
+
+def cases(scene: Scene) -> list[Case]:
+    def command(line: str, *operands: str, rounds: int = ROUNDS, is_bulk: bool = False) -> Case:
+        def run() -> None:
+            result = CliRunner().invoke(transit, [*line.split(), *operands], env=scene.variables)
+            if result.exit_code:
+                raise BenchError(f"transit {line} failed: {result.output}") from result.exception
+
+        return Case(f"transit {line}", run, rounds, is_bulk)
+
+    def bulk(line: str) -> Case:
+        return command(f"jobs {line} --yes", rounds=1, is_bulk=True)
+
+    return [
+        command("status"),
+        command("top -n 1"),
+        command("doctor"),
+        command("queues list"),
+        command("queues pause mail"),
+        command("queues resume mail"),
+        command("enqueue send 1"),
+        command("jobs list"),
+        command("jobs list -s queued --limit 1000"),
+        command("jobs list -s failed --limit 1000"),
+        command("jobs list -s queued --task rare"),
+        command("jobs list -s failed --error nothing"),
+        command("jobs list -s failed --before 1h"),
+        command("jobs show", scene.failed_job),
+        command("processes list"),
+        command("processes list --blocked"),
+        command("processes show", scene.blocked_process),
+        command("realm init"),
+        command("jobs retry", scene.failed_job, rounds=1),
+        command("jobs cancel", scene.failed_job, rounds=1),
+        command("jobs delete", scene.failed_job, rounds=1),
+        bulk("retry --error TimeoutError"),
+        bulk("delete --all"),
+        bulk("cancel --task rare"),
+        bulk("cancel -q mail"),
+    ]
+
+
+def fill(server: Server, folder: Path, options: argparse.Namespace) -> Scene:
+    """A real worker makes the failures. None runs afterwards, so Redis has no other caller."""
+    from bench.apps.troubled_app import Order, app, charge
+
+    app.configure(server.url, "default", partitions=options.partitions)
+    if options.secured:
+        app.realm.secure()
+    failed = charge.enqueue_many((number,) for number in range(options.failed))
+    orders = [app.spawn(Order()) for _ in range(PROCESSES)]
+    for order in orders:
+        gone = app.spawn(Order())
+        gone.retire()
+        order.send(Order.tell, gone.pid)
+        order.send(Order.pay)
+    scene = Scene(server, app, failed[0].id, orders[0].pid)
+    with (folder / "worker.log").open("wb") as log:
+        subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "transit_worker",
+                "worker",
+                "bench.apps.troubled_app",
+                "--burst",
+            ],
+            env=os.environ | {name: value or "" for name, value in scene.variables.items()},
+            cwd=ROOT,
+            stderr=log,
+            check=True,
+        )
+    for queue, number in (("default", options.queued * 9 // 10), ("mail", options.queued // 10)):
+        app.named("send").using(queue=queue).enqueue_many((each,) for each in range(number))
+    app.enqueue("rare")
+    registry = app.registry(lease_millis=24 * 3600 * 1000)
+    for _ in range(RUNNING):
+        registry.offer("own", b"")
+        registry.claim(["own"])
+    return scene
+
+
+def measure(redis: Redis, run: Callable[[], object]) -> Cost:
+    redis.config_resetstat()
+    redis.slowlog_reset()
+    run()
+    longest = max((entry["duration"] for entry in redis.slowlog_get(-1)), default=0)
+    counted = [
+        stats
+        for name, stats in redis.info("commandstats").items()
+        if name.removeprefix("cmdstat_").startswith(SENT_BY_CLIENTS)
+    ]
+    calls, micros = (sum(each[field] for each in counted) for field in ("calls", "usec"))
+    return Cost(calls, micros / 1000, longest / 1000)
+
+
+def report(scene: Scene, only: str) -> None:
+    redis, queues = scene.server.client, scene.app.queues()
+    redis.config_set("slowlog-log-slower-than", 500, "slowlog-max-len", 1_000_000)
+    counts = [
+        f"{sum(getattr(queue, status) for queue in queues):,} {status}"
+        for status in ("queued", "failed", "running")
+    ]
+    print(f"Redis {redis.info('server')['redis_version']}, with {', '.join(counts)}.\n")
+    print("| | Calls | Redis time, ms | Longest call, ms | Bounds |\n|---|--:|--:|--:|---|")
+    for case in cases(scene):
+        if only in case.name:
+            rounds = [measure(redis, case.run) for _ in range(case.rounds)]
+            calls, total, longest = map(statistics.median, zip(*rounds, strict=True))
+            is_met = longest <= CALL_MILLIS and (case.is_bulk or total <= TOTAL_MILLIS)
+            cells = [f"`{case.name}`", f"{calls:,.0f}", f"{total:,.1f}"]
+            cells += [f"{longest:.1f}" if longest else "< 0.5", "met" if is_met else "MISSED"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.operating", description=__doc__)
+    parser.add_argument("--queued", type=int, default=1_000_000)
+    parser.add_argument("--failed", type=int, default=100_000)
+    parser.add_argument("--partitions", type=int, default=1)
+    parser.add_argument("--secured", action="store_true", help="have every call prove a token")
+    parser.add_argument("--only", default="", help="the cases whose names have this text")
+    options = parser.parse_args()
+    for name in ("TRANSIT_URL", "TRANSIT_REALM", "TRANSIT_TOKEN"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as server:
+        report(fill(server, Path(folder), options), options.only)
+
+
+if __name__ == "__main__":
+    main()
