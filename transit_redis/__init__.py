@@ -46,6 +46,7 @@ from transit_redis.core.errors import (
 from transit_redis.core.grants import Grant, Right
 from transit_redis.core.resources import Reads, Writes
 from transit_redis.store.queues import QueueStats
+from transit_redis.store.rates import Rates
 from transit_redis.store.requests import Request
 
 __all__ = [
@@ -89,6 +90,7 @@ __all__ = [
     "ProcessInfo",
     "ProcessStatus",
     "QueueStats",
+    "Rates",
     "Reads",
     "Receipt",
     "Ref",

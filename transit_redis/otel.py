@@ -11,7 +11,7 @@ except ImportError as error:
 from opentelemetry.trace import SpanKind, StatusCode
 
 from transit_redis.api.app import App
-from transit_redis.api.context import Retry
+from transit_redis.api.context import Retry, running
 from transit_redis.api.hooks import Hook, Step
 from transit_redis.api.processes.access import Rerun
 from transit_redis.core.errors import Reject
@@ -94,8 +94,10 @@ class _Spans:
             span.set_attribute("transit.ending", type(ending).__qualname__)
             raise
         except BaseException as error:  # The SDK's own handling would miss a timeout.
-            span.set_attribute("error.type", type(error).__qualname__)
-            span.set_status(StatusCode.ERROR, type(error).__qualname__)
+            run = running.get(None)  # An async handler sees its timeout as a CancelledError.
+            cause = ((run and run.interruption) or type(error)).__qualname__
+            span.set_attribute("error.type", cause)
+            span.set_status(StatusCode.ERROR, cause)
             span.record_exception(error)
             raise
         finally:

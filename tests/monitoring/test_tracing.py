@@ -4,7 +4,6 @@ import asyncio
 import json
 import subprocess
 import sys
-import time
 from dataclasses import make_dataclass
 
 import pytest
@@ -117,27 +116,32 @@ def test_a_bulk_enqueue_is_one_span_and_a_handlers_jobs_follow_its_run(app, span
 
 
 def test_each_attempt_has_a_span_that_says_how_it_ended(app, spans):
-    @app.task(name="work", retries=2, timeout=0.5)
+    @app.task(name="work", retries=2)
     def work():
-        match current_job().attempt:
-            case 1:
-                raise Retry(delay=1)
-            case 2:
-                raise ValueError("boom")
-            case 3:
-                while True:
-                    time.sleep(0.01)
+        attempt = current_job().attempt
+        if attempt < 3:
+            raise [Retry(delay=1), ValueError("boom")][attempt - 1]
 
     work.enqueue()
     drain(app, fast_forward=True)
-    assert spans.paths() == ["enqueue work > run work"] * 4
+    assert spans.paths() == ["enqueue work > run work"] * 3
     runs = spans.named("run work")
-    assert [run.attributes.get("error.type") for run in runs] == [
-        *(None, "ValueError", "TimedOut", None)
-    ]
-    assert [run.status.is_ok for run in runs] == [True, False, False, True]
+    errors = [run.attributes.get("error.type") for run in runs]
+    assert errors == [None, "ValueError", None]
+    assert [run.status.is_ok for run in runs] == [True, False, True]
     assert runs[0].attributes["transit.ending"] == "Retry"
     assert runs[1].events[0].attributes["exception.message"] == "boom"
+
+
+def test_a_timeout_is_named_as_one(app, spans):
+    @app.task(name="work", retries=0, timeout=0.05)
+    async def work():
+        await asyncio.Event().wait()
+
+    work.enqueue()
+    drain(app)
+    (run,) = spans.named("run work")
+    assert (run.status.is_ok, run.attributes["error.type"]) == (False, "TimedOut")
 
 
 def test_a_scheduled_run_starts_a_trace(app, spans, clock):
