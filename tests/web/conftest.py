@@ -4,6 +4,7 @@ import threading
 import httpx
 import pytest
 
+from tests.setup.project import Project
 from tests.web.client import LOCAL, InProcess, holds_to
 from tests.web.shop import create_app
 from transit_redis.web import Web
@@ -60,3 +61,11 @@ def principal(shop):
         return token
 
     return add
+
+
+@pytest.fixture
+def project(tmp_path, server, realm):
+    project = Project(tmp_path)
+    project.url, project.environment["TRANSIT_REALM"] = server.url, realm
+    yield project
+    project.close()

@@ -214,12 +214,14 @@ def test_a_key_admits_once_and_each_principal_has_its_own(connect, shop, princip
     assert drained.succeeded + drained.turns == 2
 
 
-def test_no_id_gives_away_another(client, shop):
-    """Whoever may send to a process can read the reply to any call whose id they know."""
+def test_a_reply_is_not_for_another_sender(connect, shop, principal):
     account = shop.spawn(Account())
-    ids = [client.post("/api/calls", json=deposit(account.pid)).json()["id"] for _ in range(2)]
-    ids += [client.post("/api/jobs", json=ADD).json()["id"], account.call("deposit", 1).id]
-    assert len({each[:16] for each in ids}) == 4
+    ann, bob = (bearer(principal(name, "send", process=account)) for name in ("ann", "bob"))
+    client = connect(Web(shop))
+    reply = client.post("/api/calls", json=deposit(account.pid), headers=ann).headers["location"]
+    drain(shop)
+    assert client.get(reply, headers=ann).json()["result"] == 5
+    assert refusal(client.get(reply, headers=bob)) == (403, "NotGranted")
 
 
 def test_the_openapi_document_is_valid_and_has_every_operation(client):

@@ -107,7 +107,9 @@ def test_an_operator_finds_what_is_stuck_and_fixes_it(
     page.get_by_role("link", name="account:1").click()
     expect(page.locator("#why")).to_contain_text("RuntimeError: <script>alert(1)</script>")
     press(page, "Discard input 1")
-    press(page, "Go back")
+    box = page.get_by_role("button", name="Retry").bounding_box()
+    page.mouse.click(box["x"] + 5, box["y"] + 5)
+    expect(page.get_by_role("dialog")).to_be_hidden()
     assert account.info().status == "blocked"
     confirm(page, "Discard input 1")
     expect(page.get_by_role("status")).to_have_text("Input 1 is discarded.")

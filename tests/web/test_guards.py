@@ -171,6 +171,25 @@ def test_grants_decide_what_a_caller_may_do_and_which_buttons_they_get(connect, 
     assert refusal(reader.get("/metrics")) == (401, "BadToken")
 
 
+def test_a_grant_on_one_queue_cannot_hold_up_anothers_jobs(connect, shop, principal):
+    billed = shop.task(lambda: None, name="bill", queue="billing", unique=True)
+    narrow, clerk, wide = (
+        connect(Web(shop), headers=bearer(principal(name, "send", **scope)))
+        for name, scope in [
+            ("narrow", {"queue": "default"}),
+            ("clerk", {"queue": "billing"}),
+            ("wide", {"everything": True}),
+        ]
+    )
+    moved = {"task": "bill", "queue": "default"}
+    for body in (moved, ADD | {"unique": "u"}, ADD | {"rate": "1/d"}):
+        assert refusal(narrow.post("/api/jobs", json=body)) == (403, "NotGranted")
+    Page(narrow.get("/enqueue")).press(narrow, status=403, **moved)
+    assert shop.queues() == []
+    assert clerk.post("/api/jobs", json={"task": "bill"}).json()["id"] == billed.enqueue().id
+    assert wide.post("/api/jobs", json=ADD | {"unique": "u"}).status_code == 202
+
+
 def test_a_read_only_server_changes_nothing(connect, shop, server, realm):
     subjects, client = fill(shop), connect(Web(shop, read_only=True))
     before = contents(server, realm)

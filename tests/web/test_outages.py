@@ -1,8 +1,12 @@
 """What a caller is told when Redis fails, and what they can then do."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
 import pytest
 
 from tests.requests.losses import ALWAYS, reply_to
+from tests.support.waiting import wait_for
 from tests.web.client import REMOTE, STRANGER, Page, bearer, refusal
 from tests.web.shop import Account, create_app
 from tests.web.test_api import ADD, deposit
@@ -10,6 +14,7 @@ from transit_redis import TransitError
 from transit_redis.core import annotations
 from transit_redis.testing import drain
 from transit_redis.web import Web
+from transit_worker.web import serving
 from transit_worker.web.refusals import STATUSES
 
 
@@ -57,6 +62,15 @@ def test_an_outage_during_the_wait_does_not_hide_that_the_job_was_admitted(proxi
     admitted = proxied.post("/api/jobs?wait=5", json=ADD)
     assert (admitted.status_code, shop.job(admitted.json()["id"]).status()) == (202, "queued")
     assert "Unavailable" in admitted.json()["note"]
+
+
+def test_a_server_that_stops_still_gives_a_waiting_caller_its_id(shop):
+    listener = serving.listen("127.0.0.1", 0)
+    url = f"{serving.url_of(listener)}/api/jobs?wait=30"
+    with ThreadPoolExecutor() as pool, serving.in_background(Web(shop), listener):
+        waiting = pool.submit(httpx.post, url, json=ADD, trust_env=False, timeout=60)
+        (job,) = wait_for(lambda: shop.jobs().jobs)
+    assert waiting.result().json() == {"id": job.id, "status": "pending"}
 
 
 def test_an_outage_is_neither_empty_nor_missing_and_tells_no_stranger_where_redis_is(

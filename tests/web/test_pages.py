@@ -256,8 +256,12 @@ def test_a_job_is_enqueued_from_a_form_once(client, shop):
     assert shop.job(job.id).arguments() == ([2], {"b": 3})
 
 
-def test_the_search_box_finds_queues_and_tasks_too(client, shop):
-    shop.enqueue("add", [1, 2])
+def test_the_search_box_finds_aliases_queues_and_tasks_too(client, shop):
+    job = shop.enqueue("add", [1, 2])
+    job.set_alias("sum")
+    assert client.get("/find?text=sum").url == f"{LOCAL}/jobs/{job.id}"
+    for unknown in ("", "nothing", f"0{job.id}", "00000000ax1.0.default"):
+        assert client.get("/find", params={"text": unknown}).is_error
     assert client.get("/find?text=default").url == f"{LOCAL}/queue?name=default"
     assert client.get("/find?text=+add+").url == f"{LOCAL}/jobs?task=add"
 

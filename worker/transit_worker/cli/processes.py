@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
-from transit_redis import App, Invalid, NotFound, ProcessInfo, Ref
+from transit_redis import App, NotFound, ProcessInfo, Ref
 from transit_redis.api.processes.info import Discard
 from transit_redis.core import ids
 from transit_redis.core.units import to_datetime
 from transit_redis.store import processes as store
 from transit_redis.store.flow import run
+from transit_worker import finding
 from transit_worker.cli.common import (
     app_for,
     json_option,
@@ -30,16 +31,9 @@ _target = click.argument("process", metavar="PID_OR_NAME")
 
 def find_process(app: App, process: str) -> Ref[Any]:
     try:
-        if ids.is_pid(process):
-            examined = run(store.examine(app.client, ids.PactId.parse(process), ""))
-            if examined.absence != "unknown":
-                return app.reference(process, "")
-        named = run(store.lookup(app.client, ids.checked_name("A process's name", process)))
-    except (NotFound, Invalid):
-        raise NotFound(
-            f"{process!r:.200} is neither a pid nor a process's name. See: transit processes list"
-        ) from None
-    return app.reference(named.pid, named.kind)
+        return run(finding.find_process(app, process))
+    except NotFound as error:
+        raise NotFound(f"{error} See: transit processes list") from None
 
 
 def _inputs(discard: Discard) -> str:

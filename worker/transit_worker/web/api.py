@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -14,17 +14,17 @@ from transit_redis import (
     Job,
     JobFailed,
     Reject,
-    Request,
     Retired,
     TransitError,
     Uncertain,
 )
 from transit_redis.core import options
 from transit_redis.store.flow import arun
+from transit_worker.finding import find_process
 from transit_worker.json_input import read_json
 from transit_worker.showing import plain
 from transit_worker.web import openapi
-from transit_worker.web.finding import find_process
+from transit_worker.web.reach import task_for
 from transit_worker.web.refusals import Refusal, refusal_of
 from transit_worker.web.visit import Visit
 
@@ -108,14 +108,11 @@ def _wait(visit: Visit) -> float | None:
     return seconds
 
 
-async def _admit(visit: Visit, request: Request[T], **known: object) -> T:
-    """It takes a frozen request because that has an id of its own, from which no other follows.
-
-    An id that could be guessed would open the reply to someone else's call.
-    """
+async def _admit(visit: Visit, admission: Awaitable[T], *, foretells_id: bool = False) -> T:
     try:
-        return await visit.app.asubmit(request)
+        return await admission
     except Uncertain as error:
+        known = {"id": error.request.id} if foretells_id and error.request else {}
         if has_key := _key(visit) is not None:
             advice = "Send the same request again: its key admits it only once."
         else:
@@ -134,7 +131,8 @@ async def _outcome(
     if is_new and wait is None:
         return _pending(visit, path, handle.id)
     try:
-        result = await handle.aresult(wait or 0)
+        async with visit.waits.one():
+            result = await handle.aresult(wait or 0)
     except TimeoutError:
         return _pending(visit, path, handle.id)
     except TransitError as error:
@@ -150,10 +148,9 @@ async def _outcome(
 async def enqueue(visit: Visit) -> Response:
     fields, wait = _fields(visit, openapi.NEW_JOB), _wait(visit)
     args, kwargs = _arguments(fields)
-    task = visit.app.named(fields.pop("task")).using(**fields)
-    request = await task.aprepare(*args, **kwargs)
-    known = {} if task.may_get_earlier_job else {"id": request.id}
-    job = await _admit(visit, request, **known)
+    task = await task_for(visit.app, fields.pop("task"), fields)
+    is_its_own = not task.may_get_earlier_job
+    job = await _admit(visit, task.aenqueue(*args, **kwargs), foretells_id=is_its_own)
     return await _outcome(visit, "/api/results/", job, wait, is_new=True)
 
 
@@ -166,24 +163,25 @@ async def job_result(visit: Visit) -> Response:
     return await _outcome(visit, "/api/results/", job, _wait(visit), is_new=False)
 
 
-async def _post(visit: Visit, preparer: Callable[[Any], Any]) -> Any:
+async def _post(visit: Visit, *, wants_reply: bool) -> Any:
     fields = _fields(visit, openapi.NEW_MESSAGE)
     (args, kwargs), method = _arguments(fields), fields.pop("method")
     if not isinstance(method, str):
         raise Invalid(f"method must be the name of a method, not {method!r:.80}.")
     ref = await arun(find_process(visit.app, fields.pop("process")))
-    return await _admit(visit, await preparer(ref.using(**fields))(method, *args, **kwargs))
+    ref = ref.using(**fields)
+    return await _admit(visit, (ref.acall if wants_reply else ref.asend)(method, *args, **kwargs))
 
 
 async def send(visit: Visit) -> Response:
     if visit.query:
         raise Invalid("A message takes no parameters. To wait for a reply, post to /api/calls.")
-    return reply(await _post(visit, lambda ref: ref.aprepare), 202)
+    return reply(await _post(visit, wants_reply=False), 202)
 
 
 async def call(visit: Visit) -> Response:
     wait = _wait(visit)
-    made = await _post(visit, lambda ref: ref.aprepare_call)
+    made = await _post(visit, wants_reply=True)
     return await _outcome(visit, "/api/calls/", made, wait, is_new=True)
 
 

@@ -14,7 +14,7 @@ from transit_redis.core.units import Duration
 from transit_worker.web import api, guards, routes
 from transit_worker.web.pages import rendering, session
 from transit_worker.web.refusals import Refusal, refusal_of
-from transit_worker.web.visit import Limits, Visit
+from transit_worker.web.visit import Limits, Visit, Waits
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -52,6 +52,7 @@ class Web:
         self._app = app
         self._hosts = guards.checked_hosts(hosts)
         self._prefix = prefix
+        self.waits = Waits()
         self._gate = guards.Gate(
             app, needs_token=options.checked_flag("secured_only", secured_only) or bool(self._hosts)
         )
@@ -71,7 +72,7 @@ class Web:
         # A proxy or a framework may or may not have taken the prefix off.
         path = (path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path) or "/"
         request = Request({**scope, "root_path": root}, receive)
-        visit = Visit(self._app, self._limits, self._gate, request, path)
+        visit = Visit(self._app, self._limits, self._gate, self.waits, request, path)
         try:
             response = await self._respond(visit)
         except ClientDisconnect:

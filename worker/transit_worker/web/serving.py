@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from transit_redis import Invalid
+from transit_worker.web.application import Web
 
 _GRACE_SECONDS = 3
 
@@ -30,6 +31,13 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if isinstance(self.config.app, Web):
+            self.config.app.waits.end()
+        await super().shutdown(sockets)
+
+
 def _server(web: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         web,
@@ -40,7 +48,7 @@ def _server(web: ASGIApp) -> uvicorn.Server:
         ws="none",
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    return uvicorn.Server(config)
+    return _Server(config)
 
 
 def serve(web: ASGIApp, listener: socket.socket) -> None:

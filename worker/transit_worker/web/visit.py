@@ -1,6 +1,8 @@
 """One request, as an endpoint sees it."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -21,11 +23,34 @@ class Limits:
     max_wait: float
 
 
+class Waits:
+    """Those for results. A server that stops ends them, so that each caller still gets its id."""
+
+    def __init__(self) -> None:
+        self._under_way: set[asyncio.Timeout] = set()
+        self._end: float | None = None
+
+    @contextlib.asynccontextmanager
+    async def one(self) -> AsyncIterator[None]:
+        async with asyncio.timeout_at(self._end) as timeout:
+            self._under_way.add(timeout)
+            try:
+                yield
+            finally:
+                self._under_way.discard(timeout)
+
+    def end(self) -> None:
+        self._end = asyncio.get_running_loop().time()
+        for timeout in self._under_way:
+            timeout.reschedule(self._end)
+
+
 @dataclass
 class Visit:
     app: App
     limits: Limits
     gate: Gate
+    waits: Waits
     request: Request
     path: str
     """Without the prefix."""

@@ -8,9 +8,10 @@ from starlette.responses import Response
 
 from transit_redis import Conflict, Invalid, NotGranted, TooLarge
 from transit_redis.store.flow import run
+from transit_worker.finding import find_process
 from transit_worker.json_input import read_json
-from transit_worker.web.finding import find_process
 from transit_worker.web.pages.rendering import redirect, render, way_back
+from transit_worker.web.reach import task_for
 from transit_worker.web.refusals import refusal_of
 from transit_worker.web.visit import Visit
 
@@ -81,7 +82,7 @@ def enqueue_form(visit: Visit) -> Response:
     return render(visit, "enqueue.html", given=visit.query, problem="", once=secrets.token_hex())
 
 
-def enqueue(visit: Visit) -> Response:
+async def enqueue(visit: Visit) -> Response:
     form = visit.form
     try:
         options = {
@@ -92,18 +93,17 @@ def enqueue(visit: Visit) -> Response:
             # A double click, or a reload after an error, enqueues no second job.
             "idempotency_key": form.get("once") and f"form {visit.principal or ''} {form['once']}",
         }
-        job = visit.app.enqueue(
-            form.get("task", "").strip(),
-            _json(visit, "args", list, "an array") or [],
-            _json(visit, "kwargs", dict, "an object"),
-            **{name: value for name, value in options.items() if value is not None},
-        )
+        chosen = {name: value for name, value in options.items() if value is not None}
+        task = await task_for(visit.app, form.get("task", "").strip(), chosen)
+        args = _json(visit, "args", list, "an array") or []
+        kwargs = _json(visit, "kwargs", dict, "an object") or {}
+        job = await task.aenqueue(*args, **kwargs)
     except (Conflict, Invalid, NotGranted, TooLarge) as error:
         refusal, once = refusal_of(visit.app, error), secrets.token_hex()
         problem = refusal.message
         if isinstance(error, Conflict):
             problem = "This form has enqueued another job already. Send it again to add this one."
         return render(visit, "enqueue.html", refusal.status, given=form, problem=problem, once=once)
-    if visit.app.principals.may("read", queue=job.id.split(".", 2)[2]):
+    if await visit.app.principals.amay("read", queue=task.kind.queue):
         return redirect(visit, visit.url("/jobs/", job.id), "The job is enqueued.")
     return redirect(visit, visit.url("/enqueue"), f"The job is enqueued: {job.id}")

@@ -46,7 +46,9 @@ class Chart:
 def _round_up(value: float) -> float:
     """To a number whose half is round too."""
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(unit * step for step in (1, 2, 3, 4, 6, 8, 10, 20) if unit * step >= value)
+    return next(
+        unit * step for step in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10, 20) if unit * step >= value
+    )
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -4,12 +4,13 @@ import contextlib
 
 from starlette.responses import Response
 
-from transit_redis import App, HistoryLost, NotFound, ProcessInfo, ProcessStatus, Retired
+from transit_redis import App, HistoryLost, Invalid, NotFound, ProcessInfo, ProcessStatus, Retired
 from transit_redis.core import ids
 from transit_redis.core.units import to_datetime
 from transit_redis.store import processes
 from transit_redis.store.flow import run
-from transit_worker.web.finding import find_process
+from transit_redis.store.listing import locations_of
+from transit_worker.finding import find_process
 from transit_worker.web.pages.jobs import readable
 from transit_worker.web.pages.rendering import redirect, render
 from transit_worker.web.visit import Visit
@@ -65,12 +66,15 @@ def process(visit: Visit) -> Response:
 
 
 def find(visit: Visit) -> Response:
-    """A job by its id, a process by its pid or its name, a queue, or else the jobs of a task."""
+    """A queue, a job by its id or alias, a process by its pid or name, or else a task's jobs."""
     app, text = visit.app, visit.query.get("text", "").strip()
-    with contextlib.suppress(NotFound):
-        return redirect(visit, visit.url("/processes/", run(find_process(app, text)).pid))
     if any(each.name == text for each in app.queues()):
         return redirect(visit, visit.url("/queue", name=text))
+    for find_job in () if ids.is_pid(text) else (app.job, app.find_job):
+        with contextlib.suppress(Invalid, NotFound):
+            return redirect(visit, visit.url("/jobs/", find_job(text).info().id))
     with contextlib.suppress(NotFound):
-        return redirect(visit, visit.url("/jobs/", app.job(text).id))
+        return redirect(visit, visit.url("/processes/", run(find_process(app, text)).pid))
+    if not run(locations_of(app.client, None, text)):
+        raise NotFound(f"No job, process, queue or task that you may read is {text!r:.200}.")
     return redirect(visit, visit.url("/jobs", task=text))

@@ -22,6 +22,11 @@ from transit_worker.web.visit import Visit
 
 _LONGEST_VALUE = 20_000
 _NOTICE = "transit-notice"
+_HEADINGS = {
+    "HistoryLost": "Redis has lost data",
+    "Unavailable": "Redis is not answering",
+    "Uncertain": "The outcome is not known",
+}
 _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
 
@@ -131,12 +136,11 @@ def redirect(visit: Visit, address: str, notice: str = "") -> Response:
 def refuse(visit: Visit, refusal: Refusal) -> Response:
     # Whoever is on this machine may as well be told where Redis is.
     is_trusted = refusal.cause and guards.is_local(visit.request)
-    titles = {"Unavailable": "Redis is not answering", "Uncertain": "The outcome is not known"}
     response = render(
         visit,
         "error.html",
         refusal.status,
-        heading=titles.get(refusal.name) or HTTPStatus(refusal.status).phrase.capitalize(),
+        heading=_HEADINGS.get(refusal.name) or HTTPStatus(refusal.status).phrase.capitalize(),
         refusal=refusal,
         message=refusal.cause if is_trusted and refusal.name == "Unavailable" else refusal.message,
     )
