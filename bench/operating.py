@@ -1,6 +1,6 @@
-"""What each command costs Redis when a realm is very full. See "Operating" in README.md.
+"""What each command and page costs Redis when a realm is very full. See "Operating" in README.md.
 
-To measure something else, such as a page, add it to `cases`.
+To measure something else, add it to `cases`, or to `pages.py`.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import NamedTuple
 from click.testing import CliRunner
 from redis import Redis
 
+from bench import pages
 from bench.processes import ROOT, BenchError
 from bench.server import Server, running_server
 from transit_redis import App
@@ -72,7 +73,9 @@ def cases(scene: Scene) -> list[Case]:
     def bulk(line: str) -> Case:
         return command(f"jobs {line} --yes", rounds=1, is_bulk=True)
 
+    requests = pages.requests(scene.app, scene.failed_job, scene.blocked_process)
     return [
+        *(Case(name, run) for name, run in requests),
         command("status"),
         command("top -n 1"),
         command("doctor"),
