@@ -30,11 +30,13 @@ test: .venv/installed-dev
 	@$(WITH_TOOLS) sh scripts/install-tool.sh server
 	@$(WITH_TOOLS) sh scripts/install-tool.sh git
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
+	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
 	@$(WITH_TOOLS) $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 matrix:
 	@$(WITH_TOOLS) sh scripts/install-tool.sh git
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
+	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
 	@$(WITH_TOOLS) sh scripts/matrix.sh "$(MATRIX_SERVERS)" "$(MATRIX_PYTHONS)" $(PYTEST_ARGS)
 
 chaos: .venv/installed-dev

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs $1, which is server, git, luacheck or chromium, unless it is on PATH. Put .tools/bin on PATH first.
+# Installs $1, which is server, git, curl, luacheck or chromium, unless it is on PATH.
+# Put .tools/bin on PATH first.
 set -eu
 tool=$1
 tools=$PWD/.tools
@@ -16,6 +17,7 @@ has_server() {
 }
 
 has_git() { has git; }
+has_curl() { has curl; }
 has_luacheck() { has luacheck; }
 
 # Chrome will do for the dashboard's tests.
@@ -68,6 +70,9 @@ server_from_conda() { from_conda redis-server redis-server; }
 git_from_apt() { from_apt git; }
 git_from_brew() { from_brew git; }
 git_from_conda() { from_conda git git; }
+curl_from_apt() { from_apt curl; }
+curl_from_brew() { from_brew curl; }
+curl_from_conda() { from_conda curl curl; }
 luacheck_from_apt() { from_apt lua-check; }
 luacheck_from_brew() { from_brew luacheck; }
 luacheck_from_conda() { false; } # conda-forge does not have it.
