@@ -105,7 +105,7 @@ end
 
 -- Sets aside a process that is not to be run, and returns whether it did.
 local function excuse(id, pact)
-  local after, is_damaged = require('visits').excuse(id, pact)
+  local after, is_damaged = require('visits').excuse(id, pact, args.worker)
   if after then
     moves.add(id, pact, after)
     claim.missing = claim.missing + (is_damaged and 1 or 0)

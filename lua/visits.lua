@@ -24,7 +24,7 @@ local function set_aside(pact, status)
 end
 
 -- The version of the pact for a process that is not to be run, or nil if it is to be.
-function visits.excuse(id, pact)
+function visits.excuse(id, pact, worker)
   local process = processes.get(id)
   if process and processes.is_over(process) then
     return lives.finish(process, pact)
@@ -37,7 +37,7 @@ function visits.excuse(id, pact)
   elseif not processes.may_run(process) then
     -- Its owner's grant has been revoked. It must not stand in the way of the owner's others.
     local attempt = pacts.change(pact, {
-      cause = 'denied execute ' .. partition.scope(id), worker = args.worker,
+      cause = 'denied execute ' .. partition.scope(id), worker = worker,
       claimed_at = partition.now, ended_at = partition.now,
     })
     return pacts.change(pact, { place = 'idle', status = 'blocked', archived = attempt })
