@@ -11,6 +11,8 @@ from tests.authority.manager import EFFECTS, kill_at
 from transit_redis import Conflict, Incompatible, Invalid, NotFound, Retired, testing
 from transit_redis.core.ids import PactId
 from transit_redis.store import keys, requests
+from transit_redis.store.flow import run
+from transit_worker.supervisor.dismissals import find_cause
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -125,6 +127,12 @@ def test_a_handoff_has_succeeded_even_if_the_process_retires_at_once(
     monkeypatch.setattr(requests, "send", send_and_retire)
     admin.handoff(record).start(process, "new")
     assert (process.info().owner, record.exists()) == ("new", False)
+
+
+def test_a_worker_that_was_shut_out_does_not_blame_its_lease_alone(admin, process, workers, record):
+    admin.handoff(record).start(process, "new")
+    _, words = run(find_cause(workers[0].client, PactId.parse(process.pid)))
+    assert "by a handoff" in words
 
 
 def test_a_record_does_not_bring_back_a_handoff_that_was_aborted(admin, process, workers, record):

@@ -25,6 +25,8 @@ def find_cause(client: Client, pact: PactId) -> Flow[Finding]:
                 return _LOST
             if examined.is_over:
                 return logging.INFO, "has retired"
+            if examined.process and examined.process.handoff:
+                return logging.WARNING, "was taken from this worker, by a handoff or a lapsed lease"
         else:
             stored = yield from jobs.inspect(client, pact, None, detail=True)
             # An operator may have retried it since.
