@@ -7,10 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from chaos import checker, flow_checker, report, unfenced
+from chaos import authority_checker, checker, flow_checker, report, resource_checker, unfenced
 from chaos.run import Script, run
 from chaos.saboteur import WORKER_FAULTS, plan
 from chaos.sites import SITES
+
+_JUDGES = (checker, flow_checker, authority_checker, resource_checker)
 
 
 def _options() -> argparse.Namespace:
@@ -55,7 +57,7 @@ def main() -> int:
             folder, began = (options.keep or Path(scratch)).resolve() / name, time.monotonic()
             script = Script(options.seed, options.jobs, faults, options.time_limit, stall)
             facts = checker.Facts(run(SITES[name], folder, script))
-            found = checker.violations(facts) + flow_checker.violations(facts)
+            found = [each for judge in _JUDGES for each in judge.violations(facts)]
             columns[name] = report.figures(facts)
             columns[name] |= {"seconds": round(time.monotonic() - began), "violations": len(found)}
             complaints += report.examples(name, found)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from chaos.history import History
-from transit_redis import App, Unavailable, Uncertain
+from transit_redis import App, Ref, Unavailable, Uncertain
 
 T = TypeVar("T")
 
@@ -38,3 +38,7 @@ class Caller:
             except (Uncertain, Unavailable, TimeoutError):
                 time.sleep(0.05)
         raise SystemExit
+
+    def note_status(self, name: str, process: Ref[Any]) -> None:
+        began, status = time.time(), self.read(process.info).status
+        self.history.write("status", f"{name} {status} {began:.4f} {time.time():.4f}")

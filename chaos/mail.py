@@ -1,4 +1,4 @@
-"""Spawns the run's processes, sends them numbered messages, and reads their logs."""
+"""Spawns the run's processes, sends them numbered messages, and reads what they store."""
 
 import contextlib
 import itertools
@@ -11,7 +11,7 @@ from chaos import workload
 from chaos.caller import Caller
 from chaos.observer import Watched
 from chaos.workload import Node
-from transit_redis import Invalid, Ref
+from transit_redis import Invalid, NotFound, Reads, Ref, Retired, Writes
 
 _COHORT = 6
 
@@ -26,14 +26,22 @@ class Mail:
         self._looks = itertools.count()
         self._logs: dict[str, list[str]] = {}
 
-    def spawn(self, name: str) -> None:
-        (self._nodes[name],) = self._caller.write(lambda: [self._caller.app.spawn(Node(name))])
+    def spawn(self, name: str, *neighbours: str) -> Ref[Node]:
+        uses = [Writes(name), *(Reads(n, required=False) for n in neighbours if n != name)]
+        app = self._caller.app
+        (self._nodes[name],) = self._caller.write(lambda: [app.spawn(Node(name), resources=uses)])
+        return self._nodes[name]
+
+    def someone(self, chance: random.Random) -> tuple[str, Ref[Node]]:
+        """A process that is being sent messages."""
+        name = chance.choice(self._cohort)
+        return name, self._nodes[name]
 
     def renew_cohort(self) -> None:
         """A log is rewritten by every commit, so no process is used for long."""
         names = [f"p{len(self._nodes) + n}" for n in range(_COHORT)]
         for name in names:
-            self.spawn(name)
+            self.spawn(name, *names)
         self._cohort = names
 
     def send(self, sender: str, to: str, method: str, *args: Any, count: int = 1) -> None:
@@ -48,7 +56,13 @@ class Mail:
         to, other = chance.sample(self._cohort, 2)
         relay = ("relay", other, self._nodes[other].pid)
         order = ("order", chance.choice(list(workload.KINDS)))
-        self.send(sender, to, *chance.choice([("take",), relay, order]), count=chance.randint(1, 4))
+        # A turn that uses a resource takes round trips, so a slow machine can take only a few.
+        if chance.random() < 0.15:
+            self.send(sender, to, "audit", other)
+            self.send(sender, other, "transfer", *chance.sample(workload.ACCOUNTS, 2), count=2)
+        else:
+            message = chance.choice([("take",), relay, order])
+            self.send(sender, to, *message, count=chance.randint(1, 4))
 
     def look(self, name: str) -> list[list[str]]:
         # One at a time, so that a look with a higher number was made later.
@@ -59,12 +73,18 @@ class Mail:
                 self._caller.history.write("log", " ".join([name, str(next(self._looks)), *log]))
         return [entry.split("/")[1:] for entry in log]
 
+    def look_at_resource(self, name: str) -> None:
+        writes = sum(verb == "wrote" for verb, *_ in self.look(name))
+        items = self._caller.read(self._caller.app.resource(name).page).items
+        self._caller.history.write("stored", f"{name} {writes} {workload.contents(items)}")
+
     def tend(self, chance: random.Random) -> None:
         """Three kills in a row block a process by design, and its operator then retries it."""
-        self.look(chance.choice(self._cohort))
+        with contextlib.suppress(NotFound):  # An outage has its name still on its way.
+            self.look_at_resource(chance.choice(self._cohort))
         app = self._caller.app
         for info in self._caller.read(lambda: app.processes(blocked=True)):
-            with contextlib.suppress(Invalid):
+            with contextlib.suppress(Invalid, Retired):
                 self._retry(app.ref(Node, info.pid))
 
     def _retry(self, node: Ref[Node]) -> None:
@@ -90,6 +110,11 @@ class Mail:
                     case "told":
                         taken.add((words[0],))
         return len(due - taken)
+
+    def take_stock(self) -> None:
+        for name, node in self._nodes.items():
+            self._caller.note_status(name, node)
+            self.look_at_resource(name)
 
     def jobs(self) -> list[Watched]:
         """Those that committed turns have asked for."""

@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chaos import flow_workload
+from chaos.authority import Authority
 from chaos.caller import Caller
 from chaos.fleet import Fleet
 from chaos.flow_producer import FlowProducer
 from chaos.history import History
 from chaos.mail import Mail
+from chaos.mortals import Mortals
 from chaos.observer import Observer
 from chaos.producer import Producer
 from chaos.saboteur import Saboteur
 from chaos.sites import Site
+from transit_redis.store.tokens import new_token
 
 # Shorter than most outages, so that callers meet Uncertain.
 _CALL_DEADLINE = 0.5
@@ -108,13 +111,17 @@ def _drive(
     stack: contextlib.ExitStack, site: Site, folder: Path, history: History, script: Script
 ) -> None:
     seed, jobs, faults = script.seed, script.jobs, script.faults
-    app = stack.enter_context(flow_workload.make(site.url, deadline=_CALL_DEADLINE))
+    site.heal()
+    admin = flow_workload.make(site.url, token=new_token(), deadline=script.time_limit)
+    authority = Authority(stack.enter_context(admin), history, folder)
+    token = authority.enrol_client().token
+    app = stack.enter_context(flow_workload.make(site.url, token=token, deadline=_CALL_DEADLINE))
     caller = Caller(app, history)
-    fleet = Fleet(folder, history, {"TRANSIT_URL": site.url, "CHAOS_HISTORY": str(history.folder)})
+    fleet = Fleet(folder, history, site.url, authority)
     stack.callback(fleet.close)
     observer, mail = Observer(caller), Mail(caller)
     producer = Producer(caller, observer, seed, jobs, max(len(faults), 1))
-    saboteur = Saboteur(folder, history, site, fleet, producer, observer, mail)
+    saboteur = Saboteur(folder, history, site, fleet, producer, observer, mail, authority)
 
     def loop(step: Callable[[], object], pause: float | None) -> Loop:
         started = Loop(history, step, pause)
@@ -125,13 +132,13 @@ def _drive(
     def chance(purpose: object) -> random.Random:
         return random.Random(f"{purpose} {seed}")
 
-    site.heal()
     mail.renew_cohort()
     fleet.fill()
     producing = loop(producer.run, None)
     senders = [loop(partial(mail.send_something, s, chance(s)), 0.05) for s in ("c0", "c1")]
     flows = FlowProducer(caller, producer, observer, chance("flows"))
-    senders.append(loop(flows.enqueue_something, 0.1))
+    mortals = Mortals(caller, chance("mortals"))
+    senders += [loop(flows.enqueue_something, 0.1), loop(mortals.breed, 1)]
     watchers = [loop(observer.look, 0.1), loop(partial(mail.tend, chance("looks")), 0.2)]
     for number, kind in enumerate(faults):
         saboteur.strike(number, kind, chance(number))
@@ -147,7 +154,8 @@ def _drive(
         each.stop()
     fleet.fill()
     fleet.stop()
-    mail.look_at_all()
+    mail.take_stock()
+    mortals.look_at_all()
     for job in mail.jobs():
         observer.watch([job])
     flows.watch_children(due=False)

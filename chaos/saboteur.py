@@ -1,4 +1,4 @@
-"""Strikes each fault while a job, an at_most_once job and a turn are known to be running."""
+"""Strikes each fault while a job, an at_most_once job and two turns are known to be running."""
 
 import contextlib
 import os
@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from chaos import workload
+from chaos.authority import Authority
 from chaos.fleet import Fleet
 from chaos.history import History
 from chaos.mail import Mail
@@ -17,7 +19,7 @@ from chaos.producer import Producer
 from chaos.sites import Site, until
 from tests.support.workers import Worker
 
-WORKER_FAULTS = ("kill_runner", "kill_worker", "pause")
+WORKER_FAULTS = ("kill_runner", "kill_worker", "pause", "revoke", "handoff")
 
 
 def plan(seed: int, kinds: list[str], count: int) -> list[str]:
@@ -46,18 +48,26 @@ class Saboteur:
         producer: Producer,
         observer: Observer,
         mail: Mail,
+        authority: Authority,
     ) -> None:
         self._folder, self._history, self._site, self._fleet = folder, history, site, fleet
         self._producer, self._observer, self._mail = producer, observer, mail
+        self._authority = authority
 
     def strike(self, number: int, kind: str, chance: random.Random) -> None:
         gate = self._folder / f"gate-{number}"
-        job, once, node = (f"{each}{number}" for each in ("held", "held-once", "held-turn"))
+        job, once, node, reader = (
+            f"held{each}{number}" for each in ("", "-once", "-turn", "-view")
+        )
         (watched,) = self._producer.enqueue("held", "held", [job], str(gate), priority=1)
         ((_, once_id),) = self._producer.enqueue(
             "held", "once", [once], str(gate), priority=1, at_most_once=True
         )
-        self._mail.spawn(node)
+        process, viewer = self._mail.spawn(node), self._mail.spawn(reader, node)
+        # The resource changes while the reader is between two reads of it.
+        self._mail.send("saboteur", reader, "audit", node, str(gate))
+        until(lambda: self._holder(reader))
+        self._mail.send("saboteur", node, "transfer", *chance.sample(workload.ACCOUNTS, 2))
         self._mail.send("saboteur", node, "wait", str(gate))
         # An earlier fault's aftermath can end the at_most_once job before it starts.
         until(lambda: self._holder(once) or self._observer.has_ended(once_id))
@@ -65,7 +75,9 @@ class Saboteur:
         self._producer.allowed = number
         until(lambda: self._producer.wave == number)
 
-        runner, worker = self._await_holder(job if kind == "pause" else chance.choice([job, node]))
+        targets = {"pause": job, "revoke": node, "handoff": node}
+        runner, worker = self._await_holder(targets.get(kind) or chance.choice([job, node]))
+        own, other = self._fleet.principals(worker)
         self._history.write("fault", f"{kind} {time.time():.3f} {self._observer.unfinished}")
         if kind == "kill_runner":
             with contextlib.suppress(ProcessLookupError):
@@ -83,6 +95,19 @@ class Saboteur:
                 os.kill(runner, signal.SIGCONT)
             until(lambda: [job, str(runner)] in self._history.rows("freed") or _is_dead(runner))
             worker.signal_group(signal.SIGCONT)
+        elif kind == "revoke":
+            self._authority.revoke(own, leaving=chance.choice([None, viewer]))
+            # At once, so that the turn is proposed before its handler is interrupted.
+            gate.touch()
+            self._authority.bequeath(own, other)
+            self._observer.await_result(*watched)
+            until(lambda: any(verb == "ran" for verb, *_ in self._mail.look(node)))
+            self._fleet.kill(worker, is_revoked=True)
+        elif kind == "handoff":
+            self._authority.hand_over(node, process, other)
+            gate.touch()
+            self._authority.hand_over(*self._mail.someone(chance), chance.choice([own, other]))
+            self._observer.await_result(*watched)
         else:
             getattr(self._site, kind)(chance)
         self._site.heal()

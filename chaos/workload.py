@@ -1,4 +1,4 @@
-"""The tasks and the process class. Handlers write their own starts and ends into the history."""
+"""The tasks and the process classes. Handlers write their own starts and ends into the history."""
 
 import asyncio
 import functools
@@ -6,6 +6,7 @@ import itertools
 import os
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from transit_redis import App, Outcome, Task, Turn, current_job
 
 PARTITIONS = 4
 DELAY = 1.0
+ACCOUNTS = [f"k{n}" for n in range(5)]
 _WRITER, _ATTEMPTS = secrets.token_hex(4), itertools.count()
 _tasks: dict[str, Task[..., Any]] = {}
 
@@ -26,6 +28,14 @@ def _history() -> History:
 
 def _token() -> str:
     return f"{_WRITER}-{next(_ATTEMPTS)}"
+
+
+def _signature() -> tuple[str, str]:
+    return os.environ["CHAOS_PRINCIPAL"], f"{time.time():.6f}"
+
+
+def contents(items: Mapping[str, int]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(items.items()) if value) or "-"
 
 
 class Attempt:
@@ -87,6 +97,7 @@ def flaky(name: str, kind: str) -> str:
 def held(name: str, kind: str, gate: str) -> str:
     with Attempt(name, kind) as token:
         _hold(name, gate)
+        _history().write("acted", " ".join([token, *_signature()]))
         return token
 
 
@@ -108,17 +119,22 @@ KINDS = BULK | SPECIAL
 
 @dataclass
 class Node:
-    """Its state is a log of all that it did. Entries are `turn/verb/word...`."""
+    """Its state is a log of all that it did. Entries are `turn/verb/word...`.
+
+    It writes a resource of its own name: accounts that add up to nothing, and a count of writes.
+    """
 
     name: str
     log: list[str] = field(default_factory=list)
     sent: dict[str, int] = field(default_factory=dict)
+    books: dict[str, int] = field(default_factory=dict)
 
     def _note(self, turn: Turn, *words: object) -> None:
         self.log.append("/".join(map(str, (turn.number, *words))))
 
     def take(self, turn: Turn, sender: str, number: int) -> None:
         self._note(turn, "got", sender, number)
+        self._note(turn, "by", *_signature())
 
     def relay(self, turn: Turn, sender: str, number: int, to: str, pid: str) -> None:
         self.take(turn, sender, number)
@@ -136,12 +152,61 @@ class Node:
     def hear(self, turn: Turn, outcome: Outcome[str], name: str) -> None:
         token = outcome.result() if outcome.status == "succeeded" else "-"
         self._note(turn, "told", name, outcome.status, token)
+        self._note(turn, "by", *_signature())
+
+    def transfer(self, turn: Turn, sender: str, number: int, source: str, target: str) -> None:
+        """The state and the resource each go on from their own past, so a lost write shows."""
+        self.take(turn, sender, number)
+        steps, draft = {source: -1, target: 1, "writes": 1}, turn.write(self.name)
+        stored = draft.get_many(steps)
+        for key, step in steps.items():
+            self.books[key] = self.books.get(key, 0) + step
+            if value := stored.get(key, 0) + step:
+                draft[key] = value
+            else:
+                del draft[key]
+        self._note(turn, "wrote", contents(self.books))
+
+    def audit(self, turn: Turn, sender: str, number: int, writer: str, gate: str = "") -> None:
+        """It reads a key, then a page, then the other keys, with time for the writer between."""
+        self.take(turn, sender, number)
+        view = turn.view(writer)
+        if not view.exists():
+            return  # An outage has its name still on its way.
+        found = view.get_many(["writes"])
+        _hold(self.name, gate) if gate else time.sleep(0.005)
+        try:
+            found |= (page := view.page(prefix="k", limit=2)).items
+            if page.after:
+                found |= view.get_many(key for key in ACCOUNTS if key > page.after)
+        except BaseException:
+            _history().write("rerun", self.name)
+            raise
+        _history().write("viewed", f"{self.name} {writer} {contents(found)}")
 
     def wait(self, turn: Turn, sender: str, number: int, gate: str) -> None:
         """The token makes each run of this turn leave another log."""
-        self.take(turn, sender, number)
+        self.transfer(turn, sender, number, *ACCOUNTS[:2])
         self._note(turn, "ran", _token())
         _hold(self.name, gate)
+        self._note(turn, "by", *_signature())
+
+
+@dataclass
+class Mayfly:
+    """It takes one turn after another, so that one is under way when its resource expires."""
+
+    resource: str
+    is_writer: bool
+    ticks: list[str] = field(default_factory=list)
+
+    async def tick(self, turn: Turn) -> None:
+        if exists := await turn.view(self.resource).aexists():
+            if self.is_writer:
+                turn.write(self.resource)["turn"] = turn.number
+            await asyncio.sleep(0.25)
+            turn.send(turn.pid, Mayfly.tick)
+        self.ticks.append(f"{'found' if exists else 'absent'} {time.time():.4f}")
 
 
 def make(url: str | None = None, **tuning: Any) -> App:
@@ -149,4 +214,5 @@ def make(url: str | None = None, **tuning: Any) -> App:
     for handler in (quick, quick_async, brief, long, flaky, held):
         _tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
     app.process(Node, name="Node")
+    app.process(Mayfly, name="Mayfly")
     return app

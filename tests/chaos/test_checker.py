@@ -93,6 +93,9 @@ def test_a_sound_history_passes_and_gives_its_figures(tmp_path):
         "repeated starts": 1,
         "failed jobs": 0,
         "lost at_most_once jobs": 1,
+        "views": 0,
+        "views begun again": 0,
+        "retired by expiry": 0,
         "Uncertain calls": 1,
         "Unavailable calls": 0,
     }

@@ -9,7 +9,7 @@ import pytest
 from chaos.history import History
 from tests.support.workers import ROOT
 
-EVERYWHERE = {"kill_runner", "kill_worker", "pause", "drop_replies", "restart"}
+EVERYWHERE = {"kill_runner", "kill_worker", "pause", "revoke", "handoff", "drop_replies", "restart"}
 KINDS = {
     "standalone": EVERYWHERE,
     "sentinel": EVERYWHERE | {"failover", "freeze"},
@@ -37,11 +37,12 @@ def test_nothing_is_lost_to_one_fault_of_each_kind(tmp_path, topology, kinds):
     assert (done.returncode, figure(done, "violations")) == (0, 0)
     assert figure(done, "jobs") >= 2000
     assert figure(done, "repeated starts") > 0
+    assert min(figure(done, each) for each in ("views begun again", "retired by expiry")) > 0
     history = History(tmp_path / topology / "history")
     assert {kind for kind, *_ in history.rows("fault")} == kinds
     verbs = {entry.split("/")[1] for row in history.rows("log") for entry in row[2:]}
-    assert verbs >= {"got", "sent", "asked", "told"}
-    for kind in ("keyed", "offer", "after", "child", "ran"):
+    assert verbs >= {"got", "sent", "asked", "told", "by", "wrote"}
+    for kind in ("keyed", "offer", "after", "child", "ran", "acted", "viewed", "stored", "tick"):
         assert any(history.rows(kind)), kind
 
 
