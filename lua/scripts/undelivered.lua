@@ -10,10 +10,10 @@ if refusal then
   return refusal
 end
 
-local found = {}
+local found, reads_all = {}, partition.may('read', '*')
 for _, entry in ipairs(redis.call('LRANGE', keys.undelivered, args.first, args.last)) do
   local source, destination = string.match(entry, '^%d+\t%l+\t([^\t]*)\t([^\t]*)')
-  if partition.may('read', 'process:' .. source)
+  if reads_all or partition.may('read', 'process:' .. source)
     or partition.may('read', 'process:' .. destination) then
     found[#found + 1] = entry
   end
