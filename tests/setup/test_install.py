@@ -49,6 +49,8 @@ def test_an_installed_package_runs_a_job(package, project, server, realm, tmp_pa
     top_level = {file.partition("/")[0] for file in files if ".dist-info/" not in file}
     assert top_level - {".."} == {"transit_lua", "transit_redis", "transit_worker"}
     assert "transit_redis/py.typed" in files
+    for name in ("static/base.css", "templates/base.html", "pages/jobs.py"):
+        assert f"transit_worker/web/{name}" in files
 
     assert "'testing' extra" in project.run(project.transit, "dev", "tasks:app", status=1)
 
