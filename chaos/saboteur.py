@@ -102,6 +102,8 @@ class Saboteur:
             self._authority.bequeath(own, other)
             self._observer.await_result(*watched)
             until(lambda: any(verb == "ran" for verb, *_ in self._mail.look(node)))
+            # A long job that the next fault cut short too would run alone, and slow the whole run.
+            time.sleep(workload.LONG)
             self._fleet.kill(worker, is_revoked=True)
         elif kind == "handoff":
             self._authority.hand_over(node, process, other)

@@ -16,6 +16,7 @@ from transit_redis import App, Outcome, Task, Turn, current_job
 
 PARTITIONS = 4
 DELAY = 1.0
+LONG = 1.5
 ACCOUNTS = [f"k{n}" for n in range(5)]
 _WRITER, _ATTEMPTS = secrets.token_hex(4), itertools.count()
 _tasks: dict[str, Task[..., Any]] = {}
@@ -83,7 +84,7 @@ def brief(name: str, kind: str) -> str:
 async def long(name: str, kind: str) -> str:
     """It outlasts a lease."""
     with Attempt(name, kind) as token:
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(LONG)
         return token
 
 
