@@ -87,7 +87,7 @@ function lives.finish(process, pact)
   local late = process.cutoff > 0 and process.cutoff < partition.now
   process.status, process.ended_at = 'retired', late and process.cutoff or partition.now
   processes.save(process)
-  redis.call('ZREM', keys.stopped, process.id)
+  processes.note_stop(process)
   -- Another partition cannot see that the name is free again.
   local home, name = string.match(process.name, '^(%d+) (.*)$')
   if home and home ~= args.partition then

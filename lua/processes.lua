@@ -119,6 +119,16 @@ function processes.is_quiesced(process)
   return string.find(process.handoff, '^%w') ~= nil
 end
 
+-- Keeps the index of those that wait for an operator. A handoff may have lost its manager.
+function processes.note_stop(process)
+  local is_held_up = process.status ~= 'active' or processes.is_quiesced(process)
+  if is_held_up and process.status ~= 'retired' then
+    redis.call('ZADD', keys.stopped, 'NX', partition.integer(partition.now), process.id)
+  else
+    redis.call('ZREM', keys.stopped, process.id)
+  end
+end
+
 -- `task` is what it waits for, if that is more than its class.
 function processes.pact_record(process, task)
   local owner = process.owner ~= '' and '\30' .. process.owner or ''
@@ -163,7 +173,7 @@ function processes.rest(ids, pact)
       process.generation = math.max(process.generation, pact.generation)
       if pact.status ~= '' and process.status == 'active' then
         process.status = pact.status
-        redis.call('ZADD', keys.stopped, partition.integer(partition.now), id)
+        processes.note_stop(process)
       end
       processes.save(process)
     end

@@ -65,7 +65,7 @@ if args.action == 'discard' and process.consumed < process.admitted then
 end
 process.status = 'active'
 processes.save(process)
-redis.call('ZREM', keys.stopped, process.id)
+processes.note_stop(process)
 if process.consumed < process.admitted then
   processes.wake(process)
 end

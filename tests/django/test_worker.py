@@ -111,6 +111,8 @@ def uses():
 def test_each_job_has_a_new_connection(serve, tmp_path):
     serve()
     assert uses() == [1] * 8
+    counter = tasks.app.spawn(tasks.Counter())
+    assert [counter.call("count_uses").result(PATIENCE) for _ in range(2)] == [1, 1]
 
     finished(tasks.strand_a_transaction.enqueue())
     assert value_of(tasks.write, "after")

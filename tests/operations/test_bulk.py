@@ -196,3 +196,20 @@ def test_listing_by_key_and_time_and_oldest_first(app, clock):
     assert listed(since=second, before=third) == [jobs[2], jobs[1]]
     assert listed(since=second, before=third, oldest_first=True) == jobs[1:3]
     assert listed(since=third, before=start) == []
+
+
+@pytest.mark.parametrize(("status", "done"), [(None, 0), (["queued", "running"], 1)])
+def test_a_job_that_starts_after_it_was_listed_is_spared_unless_running_was_named(
+    app, monkeypatch, status, done
+):
+    job, find = app.enqueue("task"), Bulk.find
+
+    def find_then_claim(self, cursor):
+        page = yield from find(self, cursor)
+        if page.jobs:
+            app.registry().claim(["default"])
+        return page
+
+    monkeypatch.setattr(Bulk, "find", find_then_claim)
+    assert app.bulk("cancel", status) == BulkResult(done, {} if done else {"started meanwhile": 1})
+    assert job.status() == ("cancelled" if done else "running")

@@ -101,3 +101,10 @@ def test_a_job_that_expires_after_going_wrong_is_kept_as_failed(queue, verdict):
     queue.now += 51
     assert claimed(queue.claim()) == []
     assert (queue.pact(local).status, queue.pact(local).cause) == ("failed", "expired")
+
+
+def test_a_sparing_cancel_leaves_only_a_held_job_alone(queue):
+    ids = queue.offer(2)
+    queue.claim()
+    replies = [queue.send(queue.frozen("cancel", {"id": each}, [b"spare"])) for each in ids]
+    assert replies == [b"spared", b"done"]

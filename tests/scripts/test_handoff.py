@@ -132,3 +132,22 @@ def test_owned_lines_and_the_ready_list_take_turns():
     lines = ["task:t", LINE]
     assert exchange.sources(lines) == ["high", "task:t", LINE, "ready", "low"]
     assert exchange.sources(lines, ready_first=True) == ["high", "task:t", "ready", LINE, "low"]
+
+
+def test_a_quiesced_process_is_listed_as_stopped_until_nothing_holds_it_up(queue):
+    _, here, pid = set_up(queue)
+
+    def listed():
+        return [each.status for each in queue.app.processes(blocked=True)]
+
+    here.tell(here.visit(pid).commit(ending=BLOCK))
+    hand_over(here, pid, "")
+    assert listed() == ["blocked"]
+    step(here, pid, "quiesce", "h2")
+    here.operate(pid, "retry")
+    assert listed() == ["quiesced"]
+    step(here, pid, "abort")
+    assert listed() == []
+    step(here, pid, "quiesce", "h3")
+    here.operate(pid, "retire")
+    assert listed() == []

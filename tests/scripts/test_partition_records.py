@@ -3,7 +3,7 @@
 import pytest
 
 from tests.scripts.driver import FAIL, SUCCEED
-from transit_redis import HistoryLost, NotFound
+from transit_redis import BadToken, HistoryLost, NotFound
 from transit_redis.store import presence, queues
 from transit_redis.store.flow import run
 
@@ -98,3 +98,11 @@ def test_stats_count_each_job_once_and_age_only_what_really_waits(queue):
         oldest_seconds=0.02,
         backlog_seconds=0.02,
     )
+
+
+@pytest.mark.parametrize(("known", "error"), [("", BadToken), ("some", HistoryLost)])
+def test_a_caller_with_a_token_creates_no_partition(queue, known, error):
+    queue.redis("DEL", "meta")
+    with pytest.raises(error, match="is not secured"):
+        queue.open(nonce="a", known=known, proof="ab")
+    assert queue.dump() == {}

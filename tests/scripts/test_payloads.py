@@ -61,3 +61,9 @@ def test_success_drops_a_payload_from_a_record_that_is_not_small(queue, size, is
         succeeded: preamble + payload * is_kept,
         failed: preamble + payload,
     }
+
+
+@pytest.mark.parametrize("payload", [b"small", LARGE], ids=["inline", "apart"])
+def test_a_payload_can_be_read_back_wherever_it_is_stored(queue, payload):
+    (local,) = queue.offer(payload=payload)
+    assert payload in queue.call("inspect", id=local, watcher="", detail=2, since="")

@@ -92,3 +92,13 @@ def test_only_a_timer_for_another_outlives_its_process(queue):
     here.emit(pid, alarm(pid, pid, "a", 10), alarm(pid, peer, "b", 10), output("quit", pid))
     here.fire()
     assert (here.fire(10), here.mailbox(peer), here.undelivered()) == (1, [b"ring"], [])
+
+
+def test_a_timer_is_measured_as_late_only_once_it_is_due(queue):
+    here = Processes(queue)
+    pid, lags = here.spawn(), []
+    here.emit(pid, alarm(pid, pid, "t", 10))
+    for wait in (5, 8):
+        queue.now += wait
+        lags.append(queue.call("measure")[2])
+    assert lags == [0, 3]

@@ -1,8 +1,6 @@
 """An application: its tasks and process classes, and the realm that their work lives in."""
 
 import itertools
-import os
-import threading
 from collections.abc import (
     AsyncIterator,
     Callable,
@@ -12,20 +10,17 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from typing import Any, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 
-from transit_redis.api import listing, naming, overview, submission, watching, workers
-from transit_redis.api.bulk import Bulk, BulkResult
+from transit_redis.api import naming, submission, watching
+from transit_redis.api.connection import Tuning
+from transit_redis.api.console import Console
 from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
-from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
-from transit_redis.api.overview import Overview
 from transit_redis.api.principals import Principals
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.directory import SpawnOptions
-from transit_redis.api.processes.handoff import Handoff
-from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
 from transit_redis.api.realm import Realm
@@ -33,34 +28,22 @@ from transit_redis.api.registry import Registry
 from transit_redis.api.resolving import Resolvers
 from transit_redis.api.resources import Resource
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
-from transit_redis.api.workers import WorkerInfo
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
-from transit_redis.core.ids import PactId, checked_name, checked_task_name, is_pid
+from transit_redis.core.ids import PactId, checked_task_name, is_pid
 from transit_redis.core.mail import Need
 from transit_redis.core.options import Options
 from transit_redis.core.signatures import Signature
 from transit_redis.core.units import Duration
-from transit_redis.store import metrics, notes, queues, rates
-from transit_redis.store.client import Client
+from transit_redis.store import notes
 from transit_redis.store.flow import arun, run
-from transit_redis.store.queues import QueueStats
-from transit_redis.store.rates import Rates
 from transit_redis.store.requests import Request
 from transit_redis.store.schedules import Schedule
-from transit_redis.store.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Tuning(TypedDict, total=False):
-    partitions: int | None
-    deadline: Duration | None
-    retry_horizon: Duration | None
-    create: bool | None
 
 
 class TaskDecorator(Protocol):
@@ -70,7 +53,7 @@ class TaskDecorator(Protocol):
     def __call__(self, function: Callable[P, R], /) -> Task[P, R]: ...
 
 
-class App:
+class App(Console):
     """Settings that are not given come from TRANSIT_URL, TRANSIT_REALM and TRANSIT_TOKEN.
 
     It does no I/O until it is used, and is safe to share among threads, event loops and forks.
@@ -93,60 +76,9 @@ class App:
         self.resolvers = Resolvers()
         self.kinds: dict[str, Kind] = {}
         self._kinds_by_class: dict[type, Kind] = {}
-        self._given: dict[str, Any] = {}
-        self._client: Client | None = None
-        self._lock = threading.Lock()
         self.realm = Realm(self)
         self.principals = Principals(self)
-        self.configure(url, realm, token, **tuning)
-
-    def __repr__(self) -> str:
-        return f"<App {self.settings.address} realm={self.settings.realm}>"
-
-    def configure(
-        self,
-        url: str | None = None,
-        realm: str | None = None,
-        token: str | None = None,
-        **tuning: Unpack[Tuning],
-    ) -> None:
-        """Changes the settings that are given, and keeps the rest."""
-        for name in tuning.keys() - Tuning.__annotations__:
-            raise job_options.unknown_option(
-                name, ["url", "realm", "token", *Tuning.__annotations__]
-            )
-        changes = {"url": url, "realm": realm, "token": token, **tuning}
-        given = self._given | {name: value for name, value in changes.items() if value is not None}
-        self.settings = Settings.of(**given)
-        self.close()
-        self._given, self._client = given, None
-
-    def adopt_token(self, token: str) -> None:
-        """Uses it from the next call on. Unlike `configure`, it keeps its connections."""
-        self.client.adopt(token)
-        self._given["token"], self.settings = token, self.client.settings
-
-    @property
-    def client(self) -> Client:
-        if self._client is None:
-            with self._lock:
-                self._client = self._client or Client(self.settings)
-        return self._client
-
-    def close(self) -> None:
-        """Closes its connections. It connects again if it is used again."""
-        if self._client:
-            self._client.close()
-
-    async def aclose(self) -> None:
-        if self._client:
-            await self._client.aclose()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        super().__init__(url, realm, token, **tuning)
 
     @overload
     def task(
@@ -300,22 +232,6 @@ class App:
     async def afind_job(self, alias: str, *, queue: str | None = None) -> Job[Any]:
         return Job(self, await arun(notes.find(self.client, alias, queue)))
 
-    def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
-        """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""
-        return run(listing.page(self, status, **selection))
-
-    async def ajobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
-        return await arun(listing.page(self, status, **selection))
-
-    def bulk(self, action: str, status: Statuses = None, **chosen: Unpack[Filter]) -> BulkResult:
-        """Does `retry`, `cancel` or `delete` to every job that matches now."""
-        return run(Bulk(self, action, status, **chosen).whole())
-
-    async def abulk(
-        self, action: str, status: Statuses = None, **chosen: Unpack[Filter]
-    ) -> BulkResult:
-        return await arun(Bulk(self, action, status, **chosen).whole())
-
     def submit(self, request: Request[R] | bytes) -> R:
         """Sends a frozen request. A repeat does nothing, and returns the same job or receipt."""
         return cast(R, run(submission.submit(self, [request]))[0])
@@ -413,20 +329,9 @@ class App:
     async def abind(self, name: str, process: Ref[Any] | None) -> None:
         await arun(directory.bind(self, name, process))
 
-    def handoff(self, record: str | os.PathLike[str]) -> Handoff:
-        """The manager of a handoff whose record is this file. It does no I/O."""
-        return Handoff(self, record)
-
     def call(self, call_id: str) -> Call[Any]:
         """A handle on the call with this id. It does no I/O."""
         return Call(self, call_id)
-
-    def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
-        """Summaries: of the blocked and damaged ones first, and then of any."""
-        return run(directory.listing(self, blocked, limit))
-
-    async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
-        return await arun(directory.listing(self, blocked, limit))
 
     def as_completed(
         self, jobs: Iterable[Job[R]], timeout: Duration | None = None
@@ -438,55 +343,6 @@ class App:
         self, jobs: Iterable[Job[R]], timeout: Duration | None = None
     ) -> AsyncIterator[Job[R]]:
         return watching.aas_completed(self, jobs, timeout)
-
-    def pause(self, queue: str) -> bool:
-        """No more of its jobs and turns start. False if it was paused already."""
-        return run(queues.set_paused(self.client, checked_name("queue", queue), True))
-
-    async def apause(self, queue: str) -> bool:
-        return await arun(queues.set_paused(self.client, checked_name("queue", queue), True))
-
-    def resume(self, queue: str) -> bool:
-        """False if it was not paused."""
-        return run(queues.set_paused(self.client, checked_name("queue", queue), False))
-
-    async def aresume(self, queue: str) -> bool:
-        return await arun(queues.set_paused(self.client, checked_name("queue", queue), False))
-
-    def queues(self) -> list[QueueStats]:
-        """How many jobs each queue has in each state."""
-        return run(queues.stats(self.client))
-
-    async def aqueues(self) -> list[QueueStats]:
-        return await arun(queues.stats(self.client))
-
-    def workers(self) -> list[WorkerInfo]:
-        """The live workers, and what each is running."""
-        return run(workers.listing(self))
-
-    async def aworkers(self) -> list[WorkerInfo]:
-        return await arun(workers.listing(self))
-
-    def overview(self) -> Overview:
-        """What is stuck and why, with the queues, the workers and the latest failures."""
-        return run(overview.survey(self))
-
-    async def aoverview(self) -> Overview:
-        return await arun(overview.survey(self))
-
-    def metrics(self) -> str:
-        """The realm's metrics, as the text that Prometheus scrapes."""
-        return run(metrics.scrape(self.client))
-
-    async def ametrics(self) -> str:
-        return await arun(metrics.scrape(self.client))
-
-    def rates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
-        """How fast work has come and gone in each queue, over up to an hour."""
-        return run(rates.history(self.client, queue, seconds))
-
-    async def arates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
-        return await arun(rates.history(self.client, queue, seconds))
 
     def registry(self, lease_millis: int = 10_000) -> Registry:
         """The worker's own claim, heartbeat, release and settle, for a loop of your own."""

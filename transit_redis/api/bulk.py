@@ -36,6 +36,7 @@ BY_DEFAULT = {
 }
 _REASONS = {
     b"missing": "no longer there",
+    b"spared": "started meanwhile",
     b"finished": "already finished",
     b"unfinished": "not finished",
     b"succeeded": "succeeded",
@@ -118,9 +119,13 @@ class Bulk:
         # So that a job is retried after those that it comes after.
         jobs = sorted(page.jobs, key=lambda job: job.enqueued_at)
         pacts, replies = [PactId.parse(job.id) for job in jobs], Counter[bytes]()
+        spares = self.action == "cancel" and Status.RUNNING not in self.statuses
+        rest = [b"spare"] * spares
         for first in range(0, len(pacts), _JOBS_PER_PIPELINE):
             parts = [
-                Mutation(client.senders.take(), self.action, pact.location, {"id": pact.local})
+                Mutation(
+                    client.senders.take(), self.action, pact.location, {"id": pact.local}, rest
+                )
                 for pact in pacts[first : first + _JOBS_PER_PIPELINE]
             ]
             replies.update((yield from requests.send_new(client, parts)))

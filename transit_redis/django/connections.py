@@ -1,4 +1,4 @@
-"""Database connections are looked after around each job, as Django does around a request."""
+"""Database connections are looked after around each job and turn, as around a request."""
 
 import asyncio
 import contextlib
@@ -58,7 +58,7 @@ class Cleaner:
 
     @contextlib.contextmanager
     def __call__(self, step: Step) -> Iterator[None]:
-        if step.kind != "run":
+        if step.kind not in ("run", "turn"):
             yield
         elif _is_on_a_loop():
             yield from self._around_async_job()

@@ -66,7 +66,7 @@ def ask(
         "prefix": query.prefix,
         "from": b"[" + query.prefix if after is None or after < query.prefix else b"(" + after,
     }
-    while True:
+    for _ in ("by name", "beside its writer"):
         partition = PactId.parse(writer).location.partition if writer else _home(client, name)
         if partition >= partitions:
             return Answer("lost", writer)
@@ -80,7 +80,8 @@ def ask(
             numbers = (revision, size, expiry)
             return Answer("found", writer, bool(has_retired), *numbers, bool(has_more), entries)
         if status != b"elsewhere":
-            return Answer(status.decode(), writer)
+            break
+    return Answer(status.decode(), writer)
 
 
 def error_for(name: str, answer: Answer) -> TransitError:

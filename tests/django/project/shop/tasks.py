@@ -3,6 +3,7 @@ import importlib
 import os
 import signal
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from asgiref.sync import sync_to_async
@@ -141,6 +142,13 @@ def count_uses_natively():
 @app.task
 async def count_uses_natively_later():
     return await sync_to_async(_count_uses)()
+
+
+@app.process
+@dataclass
+class Counter:
+    def count_uses(self, turn):
+        return _count_uses()
 
 
 @task

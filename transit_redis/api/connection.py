@@ -1,0 +1,74 @@
+"""The part of an `App` that knows where its realm is, and holds its connections."""
+
+import threading
+from typing import Any, Self, TypedDict, Unpack
+
+from transit_redis.core import options as job_options
+from transit_redis.core.units import Duration
+from transit_redis.store.client import Client
+from transit_redis.store.settings import Settings
+
+
+class Tuning(TypedDict, total=False):
+    partitions: int | None
+    deadline: Duration | None
+    retry_horizon: Duration | None
+    create: bool | None
+
+
+class Connection:
+    def __init__(
+        self, url: str | None, realm: str | None, token: str | None, **tuning: Unpack[Tuning]
+    ) -> None:
+        self._given: dict[str, Any] = {}
+        self._client: Client | None = None
+        self._lock = threading.Lock()
+        self.configure(url, realm, token, **tuning)
+
+    def __repr__(self) -> str:
+        return f"<App {self.settings.address} realm={self.settings.realm}>"
+
+    def configure(
+        self,
+        url: str | None = None,
+        realm: str | None = None,
+        token: str | None = None,
+        **tuning: Unpack[Tuning],
+    ) -> None:
+        """Changes the settings that are given, and keeps the rest."""
+        for name in tuning.keys() - Tuning.__annotations__:
+            raise job_options.unknown_option(
+                name, ["url", "realm", "token", *Tuning.__annotations__]
+            )
+        changes = {"url": url, "realm": realm, "token": token, **tuning}
+        given = self._given | {name: value for name, value in changes.items() if value is not None}
+        self.settings = Settings.of(**given)
+        self.close()
+        self._given, self._client = given, None
+
+    def adopt_token(self, token: str) -> None:
+        """Uses it from the next call on. Unlike `configure`, it keeps its connections."""
+        self.client.adopt(token)
+        self._given["token"], self.settings = token, self.client.settings
+
+    @property
+    def client(self) -> Client:
+        if self._client is None:
+            with self._lock:
+                self._client = self._client or Client(self.settings)
+        return self._client
+
+    def close(self) -> None:
+        """Closes its connections. It connects again if it is used again."""
+        if self._client:
+            self._client.close()
+
+    async def aclose(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

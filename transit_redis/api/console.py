@@ -1,0 +1,104 @@
+"""The part of an `App` by which an operator sees and steers the realm."""
+
+import os
+from typing import TYPE_CHECKING, Unpack, cast
+
+from transit_redis.api import listing, overview, workers
+from transit_redis.api.bulk import Bulk, BulkResult
+from transit_redis.api.connection import Connection
+from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
+from transit_redis.api.overview import Overview
+from transit_redis.api.processes import directory
+from transit_redis.api.processes.handoff import Handoff
+from transit_redis.api.processes.info import ProcessInfo
+from transit_redis.api.workers import WorkerInfo
+from transit_redis.core.ids import checked_name
+from transit_redis.store import metrics, queues, rates
+from transit_redis.store.flow import arun, run
+from transit_redis.store.queues import QueueStats
+from transit_redis.store.rates import Rates
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
+
+
+class Console(Connection):
+    @property
+    def _app(self) -> "App":
+        return cast("App", self)
+
+    def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
+        """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""
+        return run(listing.page(self._app, status, **selection))
+
+    async def ajobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
+        return await arun(listing.page(self._app, status, **selection))
+
+    def bulk(self, action: str, status: Statuses = None, **chosen: Unpack[Filter]) -> BulkResult:
+        """Does `retry`, `cancel` or `delete` to every job that matches now."""
+        return run(Bulk(self._app, action, status, **chosen).whole())
+
+    async def abulk(
+        self, action: str, status: Statuses = None, **chosen: Unpack[Filter]
+    ) -> BulkResult:
+        return await arun(Bulk(self._app, action, status, **chosen).whole())
+
+    def handoff(self, record: str | os.PathLike[str]) -> Handoff:
+        """The manager of a handoff whose record is this file. It does no I/O."""
+        return Handoff(self._app, record)
+
+    def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
+        """Summaries: of the blocked and damaged ones first, and then of any."""
+        return run(directory.listing(self._app, blocked, limit))
+
+    async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
+        return await arun(directory.listing(self._app, blocked, limit))
+
+    def pause(self, queue: str) -> bool:
+        """No more of its jobs and turns start. False if it was paused already."""
+        return run(queues.set_paused(self.client, checked_name("queue", queue), True))
+
+    async def apause(self, queue: str) -> bool:
+        return await arun(queues.set_paused(self.client, checked_name("queue", queue), True))
+
+    def resume(self, queue: str) -> bool:
+        """False if it was not paused."""
+        return run(queues.set_paused(self.client, checked_name("queue", queue), False))
+
+    async def aresume(self, queue: str) -> bool:
+        return await arun(queues.set_paused(self.client, checked_name("queue", queue), False))
+
+    def queues(self) -> list[QueueStats]:
+        """How many jobs each queue has in each state."""
+        return run(queues.stats(self.client))
+
+    async def aqueues(self) -> list[QueueStats]:
+        return await arun(queues.stats(self.client))
+
+    def workers(self) -> list[WorkerInfo]:
+        """The live workers, and what each is running."""
+        return run(workers.listing(self._app))
+
+    async def aworkers(self) -> list[WorkerInfo]:
+        return await arun(workers.listing(self._app))
+
+    def overview(self) -> Overview:
+        """What is stuck and why, with the queues, the workers and the latest failures."""
+        return run(overview.survey(self._app))
+
+    async def aoverview(self) -> Overview:
+        return await arun(overview.survey(self._app))
+
+    def metrics(self) -> str:
+        """The realm's metrics, as the text that Prometheus scrapes."""
+        return run(metrics.scrape(self.client))
+
+    async def ametrics(self) -> str:
+        return await arun(metrics.scrape(self.client))
+
+    def rates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
+        """How fast work has come and gone in each queue, over up to an hour."""
+        return run(rates.history(self.client, queue, seconds))
+
+    async def arates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
+        return await arun(rates.history(self.client, queue, seconds))
