@@ -17,12 +17,7 @@ from celery.utils.nodenames import anon_nodename
 FOLDER = Path(os.environ["SUITE_FOLDER"])
 SHARD, SHARDS = map(int, os.environ["SUITE_SHARD"].split("/"))
 # These name servers other than the one that the run has started.
-LEFT_OUT_FILES = (
-    "test_backend.py",
-    "test_cache_backend.py",
-    "test_connection_recovery.py",
-    "test_request_backend_down.py",
-)
+LEFT_OUT_FILE = "test_backend.py"
 LEFT_OUT_TEST = "test_report_with_multiserver_result_backend"
 
 # Signs that a test expects the worker to be a thread of pytest's own process.
@@ -59,7 +54,12 @@ def pytest_configure():
 
 
 def pytest_ignore_collect(collection_path):
-    return collection_path.name in LEFT_OUT_FILES or None
+    """Files that have no use for the shared worker are not even imported."""
+    if collection_path.match("test_*.py"):
+        uses_worker = re.search(r"\bmanager\b|celery_session_worker", collection_path.read_text())
+        if not uses_worker or collection_path.name == LEFT_OUT_FILE:
+            return True
+    return None
 
 
 @pytest.hookimpl(trylast=True)
