@@ -8,9 +8,9 @@ A turn logs `by/principal/time` as it runs, so it committed later than that, if 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from chaos.checker import Facts, Violation
+from chaos.checker import Check, Facts
 
 
 def nothing_after_a_revoke(facts: Facts) -> Iterator[str]:
@@ -35,8 +35,4 @@ def only_the_owner_commits(facts: Facts) -> Iterator[str]:
             yield f"{principal} committed turn {turn} of {process}, whose owner was {settled[0]}"
 
 
-CHECKS: list[Callable[[Facts], Iterator[str]]] = [nothing_after_a_revoke, only_the_owner_commits]
-
-
-def violations(facts: Facts) -> list[Violation]:
-    return [Violation(check.__name__, detail) for check in CHECKS for detail in check(facts)]
+CHECKS: list[Check] = [nothing_after_a_revoke, only_the_owner_commits]

@@ -157,7 +157,8 @@ def no_trouble(facts: Facts) -> Iterator[str]:
     return (" ".join(words) for words in facts.rows("trouble"))
 
 
-CHECKS: list[Callable[[Facts], Iterator[str]]] = [
+Check = Callable[[Facts], Iterator[str]]
+CHECKS: list[Check] = [
     no_job_lost,
     one_final_outcome,
     outcomes_are_earned,
@@ -173,5 +174,5 @@ CHECKS: list[Callable[[Facts], Iterator[str]]] = [
 ]
 
 
-def violations(facts: Facts) -> list[Violation]:
-    return [Violation(check.__name__, detail) for check in CHECKS for detail in check(facts)]
+def violations(facts: Facts, checks: list[Check] = CHECKS) -> list[Violation]:
+    return [Violation(check.__name__, detail) for check in checks for detail in check(facts)]

@@ -12,9 +12,9 @@ from its state alone.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from chaos.checker import Facts, Violation
+from chaos.checker import Check, Facts
 
 # Redis's instants are whole milliseconds.
 _SLACK = 0.002
@@ -68,13 +68,9 @@ def nothing_after_an_expiry(facts: Facts) -> Iterator[str]:
             yield f"{process} was {status} after a resource that it requires had expired"
 
 
-CHECKS: list[Callable[[Facts], Iterator[str]]] = [
+CHECKS: list[Check] = [
     no_torn_view,
     resources_match_states,
     retired_only_by_expiry,
     nothing_after_an_expiry,
 ]
-
-
-def violations(facts: Facts) -> list[Violation]:
-    return [Violation(check.__name__, detail) for check in CHECKS for detail in check(facts)]

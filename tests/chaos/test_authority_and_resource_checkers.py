@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from chaos import authority_checker, resource_checker
+from chaos import authority_checker, checker, resource_checker
 from tests.chaos.test_checker import facts_of
 from tests.support.workers import ROOT
 
-JUDGES = [authority_checker, resource_checker]
+CHECKS = authority_checker.CHECKS + resource_checker.CHECKS
 # Turn 4 of p was taken by its next owner before that handoff had returned.
 SOUND = """
 log p 0 1/by/w0/10 1/wrote/a=1,b=-1
@@ -65,8 +65,7 @@ DOCTORED = [
 
 
 def failed_checks(folder, text):
-    facts = facts_of(folder, text)
-    return {each.check for judge in JUDGES for each in judge.violations(facts)}
+    return {each.check for each in checker.violations(facts_of(folder, text), CHECKS)}
 
 
 def test_a_sound_history_passes(tmp_path):
@@ -79,8 +78,7 @@ def test_a_doctored_history_fails_its_check(tmp_path, check, text):
 
 
 def test_every_check_has_a_doctored_history():
-    checks = {check.__name__ for judge in JUDGES for check in judge.CHECKS}
-    assert {check for check, _ in DOCTORED} == checks
+    assert {check for check, _ in DOCTORED} == {check.__name__ for check in CHECKS}
 
 
 def test_they_import_nothing_from_transit():
