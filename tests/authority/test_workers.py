@@ -1,14 +1,17 @@
 """Real workers under grants and revokes."""
 
+import asyncio
+
 import pytest
 
 from tests.apps.actors import Remote
 from tests.apps.journal import Journal
 from tests.authority.conftest import PATIENT, entries
 from tests.support.waiting import wait_for
-from transit_redis import JobFailed, Reads
+from transit_redis import BadToken, JobFailed, Reads
 from transit_redis.core.ids import PactId
 from transit_redis.store import keys
+from transit_worker import uplink
 
 
 def test_a_revoked_worker_commits_nothing_and_its_work_moves(
@@ -23,6 +26,7 @@ def test_a_revoked_worker_commits_nothing_and_its_work_moves(
     stage.release("turn")
     stage.wait_for("Interrupted", "job")
     first.wait_for_log("lacks execute on the queue 'default'")
+    assert "`transit principals grant first execute --queue default`. Trying" in first.log
     assert admin.spawn(Remote()).call("add").result(PATIENT) == 1
     assert (entries(admin), process.info().consumed) == ([], 0)
 
@@ -72,6 +76,22 @@ def test_a_burst_ends_though_its_token_has_been_taken_away(admin, add_worker, se
     admin.principals.rotate("worker")
     worker.wait(PATIENT)
     assert "does not know this token" in worker.log
+
+
+def test_a_refused_token_is_not_logged_as_an_outage_that_ends(admin, monkeypatch, caplog):
+    monkeypatch.setattr(uplink, "_PAUSE_AFTER_REFUSAL", 0)
+    link = uplink.Uplink(admin.settings, lease=10)
+    link.has_started, refusals = True, [BadToken("Give a token.")]
+
+    def operation(client):
+        if refusals:
+            raise refusals.pop()
+        yield from ()
+
+    with caplog.at_level("INFO", "transit"):
+        asyncio.run(link.persist(operation))
+
+    assert caplog.messages == ["Give a token. Trying again."]
 
 
 def test_a_turn_is_not_run_again_and_again_while_a_grant_is_partial(

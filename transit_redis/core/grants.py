@@ -1,6 +1,7 @@
 """Rights, scopes, and which grants allow what. `lua/authority.lua` decides the same in Redis."""
 
 import re
+import shlex
 from collections.abc import Container
 from enum import StrEnum
 from typing import NamedTuple
@@ -29,6 +30,8 @@ _INCLUDED_IN = {
     Right.ADMINISTER: (Right.ADMINISTER,),
 }
 _READS_A_RESOURCE = (Right.READ, Right.WRITE, Right.ADMINISTER)
+_VAGUE_NEEDS = {"member": "any grant", "worker": "execute on any queue or process"}
+_NEAREST = {"serve": Right.EXECUTE, "address": Right.SEND}
 
 
 class Grant(NamedTuple):
@@ -92,9 +95,17 @@ def checked_principal(name: object) -> str:
 
 def describe_need(right: str, scope: str) -> str:
     """For what a script demanded, which may be less than one right."""
-    words = {"member": "any grant", "worker": "execute on any queue or process"}
-    nearest = {"serve": Right.EXECUTE, "address": Right.SEND}
-    return words.get(right) or str(Grant(nearest.get(right) or Right(right), scope))
+    return _VAGUE_NEEDS.get(right) or str(Grant(_NEAREST.get(right) or Right(right), scope))
+
+
+def command_to_grant(principal: str, right: str, scope: str) -> str:
+    """What gives a principal the right that a script demanded. It is safe to paste."""
+    words = ["transit", "principals", "grant", principal]
+    if right not in _VAGUE_NEEDS:
+        kind, _, name = scope.partition(":")
+        words.append(_NEAREST.get(right, right))
+        words += [f"--{kind}", name] if name else ["--everything"]
+    return shlex.join(words)
 
 
 def describe_denial(cause: str) -> str:

@@ -84,9 +84,10 @@ def about_process(why: str, subject: str) -> errors.TransitError:
 def _about_authority(why: str, detail: str, realm: str) -> errors.TransitError:
     if why == "denied":
         principal, right, scope = detail.split(" ", 2)
+        command = grants.command_to_grant(principal, right, scope)
         return errors.NotGranted(
             f"The principal {principal!r} lacks {grants.describe_need(right, scope)}. "
-            "An administrator can give it with: transit principals grant"
+            f"An administrator can give it with `{command}`."
         )
     if why == "unsecured":
         has_lost = detail == "since"

@@ -49,7 +49,9 @@ class Uplink:
             except TransitError as error:
                 if isinstance(error, Denied) and not self.has_started:
                     raise
-                self.trouble.report(error)
+                # Some calls need no token, so one that succeeds does not end a denial.
+                is_denial = isinstance(error, BadToken | NotGranted)
+                (self.denials if is_denial else self.trouble).report(error)
                 await asyncio.sleep(0 if isinstance(error, Unavailable) else _PAUSE_AFTER_REFUSAL)
             else:
                 self.trouble.clear()
