@@ -1,6 +1,9 @@
 """`transit enqueue`"""
 
 import json
+import select
+import subprocess
+import sys
 from datetime import date
 
 import pytest
@@ -140,3 +143,18 @@ def test_an_empty_file_is_mentioned(transit, real_app, tmp_path):
     assert output(finished) == ""
     assert "jobs.jsonl is empty" in finished.stderr
     assert real_app.queues() == []
+
+
+def test_a_wait_for_a_job_that_nobody_takes_says_so(server, realm, real_app):
+    command = [sys.executable, "-m", "transit_worker", "enqueue", "late", "--wait"]
+    command += ["--url", server.url, "--realm", realm]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as waiting:
+        try:
+            assert select.select([waiting.stderr], [], [], 60)[0]
+            assert waiting.stderr.readline().endswith("is still queued. See: transit status\n")
+            real_app.task(name="late")(lambda: 7)
+            drain(real_app)
+            assert waiting.communicate(timeout=60) == ("7\n", "")
+        finally:
+            waiting.kill()

@@ -74,6 +74,15 @@ def test_an_outage_is_shown_over_the_last_figures_and_then_passes(start_server):
         assert next(frames).failure is None
 
 
+def test_a_last_refresh_that_fails_is_an_error(transit, start_server):
+    server = start_server()
+    server.kill()
+
+    finished = transit("top", "-n", 1, url=server.url)
+
+    assert (finished.returncode, "is not available" in finished.stdout) == (1, True)
+
+
 def test_as_json_each_refresh_is_a_line(transit, real_app):
     real_app.enqueue("none")
 

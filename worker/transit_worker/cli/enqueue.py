@@ -1,5 +1,6 @@
 """`transit enqueue`"""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from transit_worker.json_input import read_json
 from transit_worker.showing import plain
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_SECONDS_BEFORE_A_NOTE = 3
 
 
 def _value(text: str) -> Any:
@@ -103,8 +105,23 @@ def enqueue(
     jobs = target.enqueue_encoded(payloads)
     if not wait:
         click.echo("".join(f"{job.id}\n" for job in jobs), nl=False)
-    elif not all([_print_result(job) for job in jobs]):  # noqa: C419 - every job is waited for
+        return
+    if jobs:
+        _explain_a_long_wait(jobs[0])
+    if not all([_print_result(job) for job in jobs]):  # noqa: C419 - every job is waited for
         raise SystemExit(1)
+
+
+def _explain_a_long_wait(job: Job[Any]) -> None:
+    """A misspelt task, or a queue with no worker, would otherwise look like a hang."""
+    try:
+        with contextlib.suppress(JobFailed):
+            job.result(_SECONDS_BEFORE_A_NOTE)
+    except TimeoutError:
+        info = job.info()
+        if info.status in ("queued", "waiting"):
+            cause = f"waits for {info.waiting_for}" if info.waiting_for else "is still queued"
+            print_text(f"Job {job.id} {cause}. See: transit status", err=True)
 
 
 def _print_result(job: Job[Any]) -> bool:

@@ -161,3 +161,5 @@ def top(interval: float, count: int | None, as_json: bool, settings: dict[str, s
                 click.echo(json.dumps(plain(known | extras)))
             else:
                 click.echo("\n".join([*lines(app, frame, _SCREEN_WITHOUT_TERMINAL), ""]))
+        if frame.failure:
+            raise SystemExit(1)
