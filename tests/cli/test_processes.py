@@ -54,9 +54,21 @@ def test_show_says_why_it_is_stuck_and_what_to_do(transit, blocked):
     assert "3 admitted, 1 consumed" in printed
     assert '"before"' in printed
     assert [row[:2] for row in table if row[-1:] == ["UTC"]][-2:] == [["2", "act"], ["3", "note"]]
+    assert "act     'the cause', 'raise'" in printed
     assert "raise ValueError(name)" in printed
     assert printed.count("ValueError: the cause") == 1
     assert "transit processes retry, discard or retire" in printed
+
+
+def test_show_gives_the_arguments_of_inputs_unless_they_are_large(transit, actors_app):
+    actor = actors_app.spawn(Actor())
+    actor.send("note", "x" * 5000)
+    actor.send("act", name=HOSTILE)
+
+    printed = output(transit("processes", "show", actor.pid))
+
+    assert [each.arguments for each in actor.info().unread] == [None, f"name={HOSTILE!r}"]
+    assert ("(not shown)" in printed, "\x1b" in printed) == (True, False)
 
 
 def test_show_as_json_by_pid(transit, blocked):

@@ -226,3 +226,26 @@ def test_the_whole_record_of_undelivered_outputs_is_read(app):
 
     assert found.text.startswith("250 outputs not delivered")
     assert "transit principals grant" in found.advice
+
+
+def test_a_process_that_waits_for_a_misspelt_method_is_named_and_listed_first(app):
+    @app.process(name="Till")
+    @dataclass
+    class Till:
+        def ring(self, turn: Turn):
+            pass
+
+    for _ in range(50):
+        app.spawn(Till())
+    till = app.spawn(Till(), name="till:1")
+    kind = app.kinds.pop("Till")  # As a caller without the class, such as the HTTP API.
+    till.send("rnig")
+    app.kinds["Till"] = kind
+    testing.drain(app)
+
+    (problem,) = app.overview().problems
+
+    assert (problem.kind, problem.details) == ("missing_code", ["Till till:1"])
+    assert problem.advice.endswith(f"transit processes discard {till.pid} --position 1")
+    assert [each.pid for each in app.processes(limit=1)] == [till.pid]
+    assert len(app.processes()) == 51

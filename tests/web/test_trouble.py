@@ -48,3 +48,24 @@ def test_the_server_works_on_the_in_memory_back_end(connect, realm):
         assert client.get(result).json()["result"] == 5
         for path in ("/", "/jobs", "/workers", "/schedules", "/processes", "/doctor"):
             Page(client.get(path))
+
+
+def test_the_queued_tile_leaves_out_the_wait_of_a_missing_task(client, shop):
+    time = clock(shop)
+    shop.enqueue("misspelt")
+    drain(shop)
+    time.advance(3000)
+    shop.enqueue("add", [1, 2])
+    time.advance(600)
+    assert "Queued 1 oldest 10 min" in Page(client.get("/")).text
+
+
+def test_the_id_that_a_list_shows_can_be_pasted_into_a_command(client, shop):
+    job = shop.enqueue("add", [1, 2])
+    assert job.id in Page(client.get("/jobs")).text
+
+
+def test_a_mailbox_shows_arguments_as_text(client, shop):
+    account = shop.spawn(Account())
+    account.send("audit", finding="<b>short</b>")
+    assert "audit finding='<b>short</b>'" in Page(client.get(f"/processes/{account.pid}")).text

@@ -48,7 +48,7 @@ class Console(Connection):
         return Handoff(self._app, record)
 
     def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
-        """Summaries: of the blocked and damaged ones first, and then of any."""
+        """Summaries: of the blocked and damaged ones first, then of the waiting, then of any."""
         return run(directory.listing(self._app, blocked, limit))
 
     async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:

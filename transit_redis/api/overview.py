@@ -14,9 +14,12 @@ from transit_redis.api.processes import info
 from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.workers import Running, WorkerInfo
 from transit_redis.core.errors import HistoryLost, NotGranted, Retired
+from transit_redis.core.ids import Location
+from transit_redis.core.mail import Need
 from transit_redis.core.units import to_datetime
 from transit_redis.store import activity, diagnosis, presence, processes, queues
 from transit_redis.store.flow import Flow
+from transit_redis.store.listing import parked_processes
 from transit_redis.store.queues import QueueStats
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _FAILURES_READ = 500
 _BLOCKED_READ = 3
+_WAITING_READ = 30
 # Longer than a worker takes to come back after an outage, or to notice work unaided.
 _LATE = 10_000
 
@@ -60,11 +64,14 @@ def survey(app: "App") -> Flow[Overview]:
     failures = yield from _latest_failures(app, stats)
     blocked = yield from processes.count_stopped(client)
     examples = (yield from _blocked(app)) if blocked else []
+    lacking = {queue.name for queue in stats if any(map(Need.read, queue.missing_tasks))}
+    waiting = yield from _waiting(app, [each for each in locations if each.queue in lacking])
     undelivered = yield from processes.undelivered(client)
     now = client.now(0)
     found = [
         *problems.of_servers(findings),
         *(each for queue in stats for each in problems.of_queue(queue, live, running, arrears)),
+        *(each for queue in stats for each in problems.of_waiting_processes(queue, waiting)),
         *problems.of_couriers(arrears),
         *problems.of_blocked(blocked, examples),
         *problems.of_failures(stats, failures, to_datetime(now)),
@@ -106,5 +113,18 @@ def _blocked(app: "App") -> Flow[list[ProcessInfo]]:
     for pid in list(stopped)[:_BLOCKED_READ]:
         with contextlib.suppress(HistoryLost, Retired):
             examined = yield from app.reference(str(pid), "").examine("detail")
-            found.append(info.describe(pid, *examined))
+            found.append(info.describe(app, pid, *examined))
+    return found
+
+
+def _waiting(
+    app: "App", locations: Sequence[Location]
+) -> Flow[dict[tuple[str, str], list[ProcessInfo]]]:
+    """A few waiting processes, by their queue and what they need."""
+    pids = yield from parked_processes(app.client, locations, _WAITING_READ)
+    found = defaultdict(list)
+    for pid, each in zip(pids, (yield from processes.examine_many(app.client, pids)), strict=True):
+        if each.process:
+            summary = info.summarise(pid, each.process, each.pact, each.now)
+            found[summary.queue, each.task].append(summary)
     return found

@@ -101,15 +101,15 @@ def of_queue(
             [f"The runner was {runner}." for runner in sorted(runners)[:_EXAMPLES]],
         )
     for task, waiting in queue.missing_tasks.items():
-        work = count(waiting, "process" if Need.read(task) else "job")
+        if Need.read(task):
+            continue
         cancel = _command("jobs", "cancel", "-q", name, "--task", task)
         yield Problem(
             "error",
             "missing_task",
             name,
-            f"In {name!r}, waiting for a worker that has {describe_task(task)}: {work}.",
-            "Deploy a worker that has it."
-            + ("" if Need.read(task) else f" If the name is wrong: {cancel}"),
+            _awaited(queue, task, count(waiting, "job")),
+            f"Deploy a worker that has it. If the name is wrong: {cancel}",
         )
     if gated:
         yield Problem(
@@ -119,6 +119,33 @@ def of_queue(
             f"In {name!r}, waiting for a key, a rate or other jobs: {count(gated, 'job')}.",
             f"See which with: {_command('jobs', 'list', '-q', name, '--status', 'waiting')}",
         )
+
+
+def of_waiting_processes(
+    queue: QueueStats, examples: Mapping[tuple[str, str], list[ProcessInfo]]
+) -> Iterator[Problem]:
+    for task, waiting in queue.missing_tasks.items():
+        if need := Need.read(task):
+            own = examples.get((queue.name, task), [])[:_EXAMPLES]
+            if need.method and own:
+                # By its pid, since its name may have been bound to another.
+                position = str(own[0].consumed + 1)
+                discard = _command("processes", "discard", own[0].pid, "--position", position)
+                advice = f"If the method's name is wrong, drop that input with: {discard}"
+            else:
+                advice = "See which wait with: transit processes list"
+            yield Problem(
+                "error",
+                "missing_code",
+                queue.name,
+                _awaited(queue, task, count(waiting, "process")),
+                f"Deploy a worker that has it. {advice}",
+                [f"{need.kind} {each.name or each.pid}" for each in own],
+            )
+
+
+def _awaited(queue: QueueStats, task: str, work: str) -> str:
+    return f"In {queue.name!r}, waiting for a worker that has {describe_task(task)}: {work}."
 
 
 def _not_moving(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgpack
 
 from transit_redis.core.errors import Invalid
-from transit_redis.core.ids import Location, PactId
+from transit_redis.core.ids import PROCESS_PREFIX, Location, PactId
 from transit_redis.core.records import Pact
 from transit_redis.store import queues
 from transit_redis.store.browsing import (
@@ -23,6 +23,7 @@ from transit_redis.store.browsing import (
 )
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call
+from transit_redis.store.exchange import PARKED
 from transit_redis.store.flow import Flow
 from transit_redis.store.jobs import Stored, read_header
 
@@ -148,6 +149,19 @@ def page(
                 return list(rows.items()), str(_Cursor(number, position))
         work += walk.cost
     return list(rows.items()), None
+
+
+def parked_processes(
+    client: Client, locations: Sequence[Location], limit: int
+) -> Flow[list[PactId]]:
+    """Up to `limit` of those that wait for a worker that can run them."""
+    start = (PARKED + PROCESS_PREFIX).encode()
+    walk = SortedWalk(client, locations, (), Span(["lines"], (0.0, start), (0.0, start + b"\xff")))
+    found: list[PactId] = []
+    while len(found) < limit and not walk.is_over:
+        taken = yield from walk.take(min(limit - len(found), STEP))
+        found += [PactId(each.local.decode(errors="replace"), each.location) for each in taken]
+    return found
 
 
 def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:

@@ -12,8 +12,9 @@ from transit_redis.core.errors import Conflict, HistoryLost, Invalid, NotFound, 
 from transit_redis.core.ids import checked_name
 from transit_redis.core.resources import Uses, checked_uses, write_declared
 from transit_redis.core.units import Duration
-from transit_redis.store import processes
+from transit_redis.store import processes, queues
 from transit_redis.store.flow import Flow
+from transit_redis.store.listing import parked_processes
 from transit_redis.store.resources import declare
 
 if TYPE_CHECKING:
@@ -73,10 +74,12 @@ def bind(app: "App", name: str, ref: Ref[Any] | None) -> Flow[None]:
 
 def listing(app: "App", blocked: bool, limit: int) -> Flow[list[ProcessInfo]]:
     units.whole_number("limit", limit, 0, sys.maxsize)
-    found = yield from processes.census(app.client, stopped=True, limit=limit)
+    found = list((yield from processes.census(app.client, stopped=True, limit=limit)))
     if not blocked:
-        found |= yield from processes.census(app.client, stopped=False, limit=limit)
-    pids = list(found)[:limit]
+        locations = yield from queues.locations(app.client)
+        found += yield from parked_processes(app.client, locations, limit)
+        found += yield from processes.census(app.client, stopped=False, limit=limit)
+    pids = list(dict.fromkeys(found))[:limit]
     examined = yield from processes.examine_many(app.client, pids)
     return [
         info.summarise(pid, each.process, each.pact, each.now)

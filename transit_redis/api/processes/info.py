@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from transit_redis.api.info import Attempt, attempt_of
+from transit_redis.core.errors import TransitError
 from transit_redis.core.ids import PactId
 from transit_redis.core.mail import Input, Process, describe_task
 from transit_redis.core.records import Pact, read_history
@@ -12,6 +14,9 @@ from transit_redis.core.resources import Reads, Writes, read_declared
 from transit_redis.core.units import to_datetime
 from transit_redis.store.exchange import PARKED
 from transit_redis.store.processes import Examined
+
+if TYPE_CHECKING:
+    from transit_redis.api.app import App
 
 
 class ProcessStatus(StrEnum):
@@ -36,6 +41,8 @@ class Unread:
     sender: str | None
     admitted_at: datetime | None
     """None for one that Redis has lost."""
+    arguments: str | None = None
+    """As text, for people. None if they are over about 4 KiB or cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -123,12 +130,22 @@ def summarise(pid: PactId, process: Process, pact: Pact | None, now: int) -> Pro
     )
 
 
-def _unread(position: int, text: bytes) -> Unread:
+def _arguments(app: "App", found: Input) -> str | None:
+    packed = found.body[: int(found.split)] if found.about else found.body
+    try:
+        args, kwargs = app.signature_of("").decode(packed)
+        return ", ".join([*map(repr, args), *(f"{name}={x!r}" for name, x in kwargs.items())])
+    except (TransitError, ValueError):
+        return None
+
+
+def _unread(app: "App", position: int, text: bytes) -> Unread:
     if not text:
         return Unread(position, "(lost)", None, None)
     found = Input.read(text)
     at = to_datetime(int(found.admitted_at))
-    return Unread(position, found.method or "(cancelled timer)", found.sender or None, at)
+    method = found.method or "(cancelled timer)"
+    return Unread(position, method, found.sender or None, at, _arguments(app, found))
 
 
 def _discard(entry: Pact) -> Discard:
@@ -136,7 +153,7 @@ def _discard(entry: Pact) -> Discard:
     return Discard(int(first), int(last), method or "(lost)", to_datetime(entry.ended_at))
 
 
-def describe(pid: PactId, process: Process, examined: Examined) -> ProcessInfo:
+def describe(app: "App", pid: PactId, process: Process, examined: Examined) -> ProcessInfo:
     info = summarise(pid, process, examined.pact, examined.now)
     history_text, *inputs = examined.wanted
     history = list(read_history(history_text))
@@ -156,7 +173,7 @@ def describe(pid: PactId, process: Process, examined: Examined) -> ProcessInfo:
         status=status,
         error=error,
         traceback=traceback,
-        unread=[_unread(position, text) for position, text in unread],
+        unread=[_unread(app, position, text) for position, text in unread],
         failures=failures,
         discards=[_discard(entry) for entry in history if entry.cause == "discarded"],
     )

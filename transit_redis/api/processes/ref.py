@@ -349,7 +349,7 @@ class Ref(codec.Reference, Generic[S]):
         return cast(S, self._app.signature_of("").decode_result(examined.wanted))
 
     def _info(self) -> Flow[ProcessInfo]:
-        return info.describe(self._pact, *(yield from self.examine("detail")))
+        return info.describe(self._app, self._pact, *(yield from self.examine("detail")))
 
     def _operate(self, action: str, position: int | None = None) -> Flow[bool]:
         if position is not None:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from transit_redis import App, NotFound, ProcessInfo, Ref
-from transit_redis.api.processes.info import Discard
+from transit_redis.api.processes.info import Discard, Unread
 from transit_redis.core import ids
 from transit_redis.core.units import to_datetime
+from transit_redis.core.wording import brief
 from transit_redis.store import processes as store
 from transit_redis.store.flow import run
 from transit_worker import finding
@@ -53,7 +54,7 @@ def processes() -> None:
 @json_option
 @with_settings
 def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str, str]) -> None:
-    """List processes, the blocked ones first."""
+    """List processes, the stuck ones first."""
     found = app_for(settings).processes(blocked=blocked, limit=limit + 1)
     shown = found[:limit]
     if as_json:
@@ -97,8 +98,8 @@ def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     print_text(json.dumps(state, indent=2, ensure_ascii=False))
     if info.unread:
         click.echo("\nNext in its mailbox:")
-        rows = [[u.position, u.method, u.sender or "-", utc(u.admitted_at)] for u in info.unread]
-        print_table(["position", "method", "sender", "admitted"], rows)
+        headings = ["position", "method", "arguments", "sender", "admitted"]
+        print_table(headings, map(_unread_row, info.unread))
     for each in info.discards:
         print_text(f"\nAn operator discarded {_inputs(each)} at {utc(each.at)}.")
     if undelivered:
@@ -111,8 +112,16 @@ def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
         print_quoted(f"Why it is {info.status}:", info.error, info.traceback)
     if info.status == "blocked":
         click.echo("\nThe way on is one of: transit processes retry, discard or retire.")
+    elif info.status == "waiting":
+        click.echo("\nStart such a worker. For a misspelt method: transit processes discard")
     elif info.status == "damaged":
         click.echo("\nThe way on is one of: transit processes discard (for lost mail) or retire.")
+
+
+def _unread_row(unread: Unread) -> list[object]:
+    arguments = "(not shown)" if unread.arguments is None else brief(unread.arguments or "-", 80)
+    sender = unread.sender or "-"
+    return [unread.position, unread.method, arguments, sender, utc(unread.admitted_at)]
 
 
 def _facts(info: ProcessInfo) -> dict[str, object]:
