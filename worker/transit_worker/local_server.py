@@ -45,6 +45,12 @@ class LocalServer:
         self._folder = folder.absolute()
         self._password = password
         self.program = shutil.which("redis-server") or shutil.which("valkey-server")
+        can_fake = not password and all(map(importlib.util.find_spec, ("fakeredis", "lupa")))
+        if not (self.program or can_fake):
+            raise Invalid(
+                "There is no server to start. Install redis-server or valkey-server; or, for a "
+                "URL with no password, the 'testing' extra of transit-redis."
+            )
 
     @property
     def description(self) -> str:
@@ -63,11 +69,6 @@ class LocalServer:
             options |= {"appendonly": "yes", "save": "", "requirepass": self._password or ""}
             lines = [f"{name} {_quoted(value)}\n" for name, value in options.items()]
             return [self.program, "-"], "".join(lines)
-        if self._password or not all(map(importlib.util.find_spec, ("fakeredis", "lupa"))):
-            raise Invalid(
-                "There is no server to start. Install redis-server or valkey-server; or, for a "
-                "URL with no password, the 'testing' extra of transit-redis."
-            )
         command = [sys.executable, "-P", "-m", "transit_worker.fake_server"]
         return command, json.dumps([self._host, self._port])
 
