@@ -16,11 +16,11 @@ def other_clients(server):
 def test_the_environment_fills_in_what_is_not_given(real_app, server, realm, monkeypatch):
     monkeypatch.setenv("TRANSIT_URL", server.url)
     monkeypatch.setenv("TRANSIT_REALM", realm)
-    monkeypatch.setenv("TRANSIT_TOKEN", "from-environment")
+    monkeypatch.setenv("TRANSIT_TOKEN", token := real_app.realm.secure())
     with App() as app:
         app.enqueue("task")
     assert admitted(real_app) == 1
-    assert app.settings.token == "from-environment"
+    assert app.settings.token == token
     given = App("memory://", "mine", "token").settings
     assert (given.url, given.realm, given.token) == ("memory://", "mine", "token")
 
