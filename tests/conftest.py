@@ -1,5 +1,6 @@
 """No test uses a default URL: each is given a server that the tests started, and its own realm."""
 
+import compileall
 import os
 import uuid
 
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
-from tests.support.workers import Worker
+from tests.support.workers import ROOT, Worker
 from transit_redis import App
 
 settings.register_profile(
@@ -22,6 +23,13 @@ settings.load_profile("seeded")
 
 for name in ("TRANSIT_URL", "TRANSIT_REALM", "TRANSIT_TOKEN"):
     os.environ.pop(name, None)
+
+
+def pytest_configure(config):
+    """Where Python may not cache bytecode, each of some thousand processes would compile it all."""
+    if not hasattr(config, "workerinput"):
+        for folder in ("transit_redis", "worker", "chaos", "tests/apps"):
+            compileall.compile_dir(ROOT / folder, quiet=1)
 
 
 @pytest.fixture(scope="session")
