@@ -37,8 +37,10 @@ def test_an_enqueue_on_a_connection_that_died_while_idle_is_not_uncertain(own_ap
     async def main():
         own_app.enqueue("earlier")
         await own_app.aenqueue("earlier")
-        # A loop learns that a connection has closed only while it runs.
-        await asyncio.to_thread(own_server.kill)
+        own_server.kill()
+        # A loop learns that a connection has closed only once it has been through a whole round.
+        for _ in range(2):
+            await asyncio.sleep(0)
         with impatient(own_app, 0.02):
             with pytest.raises(Unavailable):
                 own_app.enqueue("task")

@@ -99,7 +99,7 @@ def test_an_id_works_whatever_its_queue_is_called(client, queue):
 def test_bad_input_is_named_and_admits_nothing(client, shop):
     for body, words in [
         (b"", "not JSON"),
-        (b'{"task": "add",}', "column 16"),
+        (b'{"task": "add" 1}', "column 16"),
         (b'{"task": "\xff"}', "not JSON"),
         (b'{"task": "add", "args": [NaN, 1e999]}', "not a finite number"),
         (b"[" * 100_000, "nested too deeply"),
