@@ -92,6 +92,8 @@ def _with_early_acks(contender: Contender) -> Contender:
     )
 
 
+EARLY_ACKS_ON_TRANSIT = _with_early_acks(CELERY_ON_TRANSIT)
+
 CONTENDERS = (
     TRANSIT_SYNC,
     TRANSIT_ASYNC,
@@ -121,7 +123,7 @@ CONTENDERS = (
     CELERY,
     _with_early_acks(CELERY),
     CELERY_ON_TRANSIT,
-    _with_early_acks(CELERY_ON_TRANSIT),
+    EARLY_ACKS_ON_TRANSIT,
     Contender(
         "rq",
         {"drain": 800, "single": 3_000, "bulk": 10_000, "latency": LATENCY_JOBS},

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench import figures
 from bench.contenders import (
     CELERY_ON_TRANSIT,
+    EARLY_ACKS_ON_TRANSIT,
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
     TRANSIT_KEYED,
@@ -106,7 +107,10 @@ TARGETS = (
     TimesFastestPeer("Drain, default options", TRANSIT_DEFAULT, figures.DRAIN_RATE, 4),
     TimesFastestPeer("Drain, 1,000 keys", TRANSIT_KEYED, figures.DRAIN_RATE, 2),
     TimesFastestPeer(
-        "Drain, Celery's tasks", CELERY_ON_TRANSIT, figures.DRAIN_RATE, 2, library="celery"
+        "Drain, Celery, late acks", CELERY_ON_TRANSIT, figures.DRAIN_RATE, 2, library="celery"
+    ),
+    TimesFastestPeer(
+        "Drain, Celery, early acks", EARLY_ACKS_ON_TRANSIT, figures.DRAIN_RATE, 2, library="celery"
     ),
     TimesFastestPeer("enqueue_many", TRANSIT_SYNC, figures.BULK_RATE, 4),
     TimesFastestPeer("enqueue", TRANSIT_SYNC, figures.SINGLE_RATE, 1),
