@@ -1,5 +1,6 @@
 -- Settles a job as succeeded, and admits the jobs that its run enqueued: both or neither.
 -- Its report is fields: the job's own report, and then the outputs.
+local clearance = require('clearance')
 local fields = require('fields')
 local moves = require('moves')
 local partition = require('partition')
@@ -11,7 +12,7 @@ local function lacking(text)
   local read = fields.reader(text)
   read()
   for output in read do
-    local grant = require('clearance').lacking(post.parse(output))
+    local grant = clearance.lacking(post.parse(output))
     if grant then
       return grant
     end

@@ -1,6 +1,7 @@
 -- Replies to clients' calls. A call is "waiting <keep> <watchers>", and then "done <outcome>".
 -- It is stored under its process too, so that a grant on one process opens no other's replies.
 -- In a secured partition the first word goes on with ":<the caller>".
+local expire = require('expire')
 local partition = require('partition')
 
 local calls = {}
@@ -32,7 +33,7 @@ function calls.read(pid, id, watcher)
 end
 
 function calls.sweep(now, limit)
-  return require('expire')(keys.call_expiries, now, limit, keys.calls)
+  return expire(keys.call_expiries, now, limit, keys.calls)
 end
 
 function calls.answer(pid, id, outcome)

@@ -1,16 +1,20 @@
 -- Claim: take claimable pacts from the front of a queue, as many as the caller has room for.
 -- The indexes only propose candidates; the lifecycle decides.
 local capacity = require('capacity')
+local gates = require('gates')
 local holdings = require('holdings')
 local lifecycle = require('lifecycle')
 local moves = require('moves')
 local overrule = require('overrule')
+local owners = require('owners')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
 local release = require('release')
 local request = require('request')
 local silence = require('silence')
+local throttle = require('throttle')
+local visits = require('visits')
 
 local claim = { unmet_task = false, blocked = false, missing = 0 }
 
@@ -54,7 +58,11 @@ end
 -- Visits the claimable pacts of an index that is sorted by time. An entry whose pact is gone or is
 -- somewhere else was orphaned by an eviction.
 local function each_due(place, index, limit, visit)
-  local ids = redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', 0, limit)
+  local ids =
+    redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', '0', limit)
+  if not ids[1] then
+    return
+  end
   each(ids, function(id, pact, record)
     if not record or pact.place ~= place then
       claim.missing = claim.missing + redis.call('ZREM', index, id)
@@ -68,7 +76,7 @@ end
 
 local function requeue(id, pact, spec)
   if spec.flow then
-    return require('gates').pass(id, pact, spec)
+    return gates.pass(id, pact, spec)
   end
   local place, ticket = places.choose(pact.state, spec, pact.crashes, '')
   moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
@@ -99,13 +107,13 @@ local function take(id, pact, record, once, inputs)
   end
   moves.add(id, pact, last_held)
   holdings.add(id, last_held, record)
-  local is_full = blob_bytes >= BLOB_BYTES_PER_CALL or (inputs and require('visits').are_enough())
+  local is_full = blob_bytes >= BLOB_BYTES_PER_CALL or (inputs and visits.are_enough())
   room = is_full and 0 or room - 1
 end
 
 -- Sets aside a process that is not to be run, and returns whether it did.
 local function excuse(id, pact)
-  local after, is_damaged = require('visits').excuse(id, pact, args.worker)
+  local after, is_damaged = visits.excuse(id, pact, args.worker)
   if after then
     moves.add(id, pact, after)
     claim.missing = claim.missing + (is_damaged and 1 or 0)
@@ -115,7 +123,7 @@ end
 
 local function spend_rate(spec)
   if spec.interval then
-    require('throttle').spend(spec)
+    throttle.spend(spec)
   end
 end
 
@@ -133,7 +141,7 @@ local function consider(id, pact, record)
   elseif not entry then
     claim.unmet_task = spec.task
     return false
-  elseif spec.interval and not places.is_suspect(pact) and not require('throttle').allows(spec) then
+  elseif spec.interval and not places.is_suspect(pact) and not throttle.allows(spec) then
     if string.find(pact.place, '^rate:') then
       return false
     end
@@ -166,7 +174,7 @@ end
 
 -- Each of these considers up to `count` candidates. It returns how many it saw and passed.
 local function from_ready(count)
-  local ids = redis.call('LRANGE', keys.ready, 0, count - 1)
+  local ids = redis.call('LRANGE', keys.ready, '0', partition.integer(count - 1))
   local has_voided = redis.call('EXISTS', keys.voided) == 1
   local passed = each(ids, function(id, pact, record)
     if has_voided and skip_voided(id) then
@@ -178,7 +186,7 @@ local function from_ready(count)
     return room > 0 and consider(id, pact, record)
   end)
   if passed > 0 then
-    redis.call('LTRIM', keys.ready, passed, -1)
+    redis.call('LTRIM', keys.ready, partition.integer(passed), '-1')
   end
   return #ids, passed
 end
@@ -215,7 +223,6 @@ end
 
 -- Returns whether the next source may be served.
 local function drain_throttled()
-  local throttle = require('throttle')
   for _, line in ipairs(throttle.due_lines()) do
     if room == 0 or claim.blocked or claim.unmet_task then
       return false
@@ -247,7 +254,7 @@ function claim.run(sources, limit, reap_limit)
   each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
   local has_lines = redis.call('EXISTS', keys.lines) == 1
   for source in string.gmatch(sources, '[^\n]+') do
-    if not partition.principal or require('owners').is_for_caller(source) then
+    if not partition.principal or owners.is_for_caller(source) then
       if source == 'ready' then
         if not drain_ready() then
           return

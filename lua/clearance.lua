@@ -1,11 +1,13 @@
 -- Whether the caller may make an output. It is asked once, by the step that makes it, so nothing
 -- that has been admitted is lost to a later revoke.
 local fields = require('fields')
+local followers = require('followers')
+local inputs = require('inputs')
 local mail = require('mail')
-local outbox = require('outbox')
 local partition = require('partition')
 local post = require('post')
 local processes = require('processes')
+local resources = require('resources')
 local undelivered = require('undelivered')
 
 local clearance = {}
@@ -31,8 +33,8 @@ end
 
 function LACKS.spawn(output)
   local birth = string.match(output.body, '^[^\n]*')
-  for _, declared in ipairs(require('resources').declared(string.match(birth, '^.*\t(.*)$'))) do
-    if declared.is_written and not partition.may('write', 'resource:' .. declared.name) then
+  for _, declared in ipairs(resources.written_at(birth)) do
+    if not partition.may('write', 'resource:' .. declared.name) then
       return 'write resource:' .. declared.name
     end
   end
@@ -42,7 +44,7 @@ end
 function LACKS.job(output)
   local read = fields.reader(output.body)
   local _, _, after = read(), read(), read()
-  local unreadable = require('inputs').unreadable(after)
+  local unreadable = inputs.unreadable(after)
   return LACKS.cancel(output) or (unreadable and 'read ' .. unreadable)
 end
 
@@ -69,8 +71,7 @@ function clearance.deny(output)
     local header, _, _ = read(), read(), read()
     what = string.match(header, '^[^\t]*')
     for follower in read do
-      local kind, destination, detail, name = string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
-      outbox.send(outbox.output(kind, destination, detail, output.destination, name, DENIED))
+      followers.send(output.destination, follower, DENIED)
     end
   end
   undelivered(output, 'denied', what)

@@ -3,18 +3,20 @@
 -- the report of a failed turn; and then for each turn "<position> <turns> <input> <outputs>", the
 -- new state or nothing, the outcome for a caller, and the outputs. That first field goes on with
 -- a line "<1 if written> <revision> <expiry> <name>" for each resource that the turn has used.
+local clearance = require('clearance')
 local fields = require('fields')
 local history = require('history')
 local lifecycle = require('lifecycle')
 local lives = require('lives')
 local mail = require('mail')
+local notices = require('notices')
 local outbox = require('outbox')
 local pacts = require('pacts')
 local partition = require('partition')
-local places = require('places')
 local post = require('post')
 local processes = require('processes')
 local release = require('release')
+local resources = require('resources')
 local timers = require('timers')
 local turns = require('turns')
 
@@ -50,7 +52,6 @@ function OWN.spawn(_, output)
 end
 
 function OWN.write(process, output)
-  local resources = require('resources')
   resources.write(resources.find(process, output.name), output.body)
 end
 
@@ -61,8 +62,8 @@ end
 local function publish(process, text)
   local own = OWN[string.match(text, '^%l+')]
   local checked = partition.principal and post.parse(text)
-  if checked and require('clearance').lacking(checked) then
-    require('clearance').deny(checked)
+  if checked and clearance.lacking(checked) then
+    clearance.deny(checked)
   elseif own then
     own(process, post.parse(text))
   else
@@ -83,7 +84,7 @@ local function resource_refusal(process, uses)
     }
     local resource, absence
     if use.is_written then
-      resource, absence = require('resources').find(process, name)
+      resource, absence = resources.find(process, name)
       has_written = true
     end
     local is_permitted = partition.may(use.is_written and 'write' or 'read', 'resource:' .. name)
@@ -152,7 +153,7 @@ return function(id, pact, retainer, proposal)
     pact = pacts.change(pact, { attempts = 1, failures = 0, crashes = 0 })
     if process.revision ~= tonumber(revision) then
       process.revision = tonumber(revision)
-      places.add_route(process.queue, processes.task(process))
+      notices.add_route(process.queue, processes.task(process))
     end
     processes.save(process)
   end

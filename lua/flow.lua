@@ -5,10 +5,12 @@ local admit = require('admit')
 local gates = require('gates')
 local inputs = require('inputs')
 local moves = require('moves')
+local notices = require('notices')
 local overrule = require('overrule')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
+local post = require('post')
 
 local function store(id, preamble, payload)
   redis.call('HDEL', keys.blobs, id)
@@ -63,7 +65,7 @@ local function admit_one(header, id, text, after)
   if spec.inputs > 0 then
     overrule.heed_inputs(id)
     for location, sources in string.gmatch(after, '([^\t\n]+)\t([^\n]+)') do
-      require('post').route(inputs.request(id, spec, location, sources))
+      post.route(inputs.request(id, spec, location, sources))
     end
   end
 end
@@ -77,6 +79,6 @@ return function(header, ids, payloads, first, after)
   for i, id in ipairs(ids) do
     stand_ins[i] = admit_one(header, id, payloads[first + i - 1], after)
   end
-  places.add_route(args.queue, spec.task)
+  notices.add_route(args.queue, spec.task)
   return stand_ins
 end

@@ -11,9 +11,15 @@ local BYTES_PER_UNIT = 2048
 -- A job with more followers than a call may tell has the rest told through the outbox.
 local allowance = 500
 
-local function send(id, follower, outcome)
-  local kind, destination, detail, name = string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
-  outbox.send(outbox.output(kind, destination, detail, partition.id(id), name, outcome))
+-- Returns its kind, destination, detail and name.
+function followers.parse(follower)
+  return string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
+end
+
+-- `job` is a whole id.
+function followers.send(job, follower, outcome)
+  local kind, destination, detail, name = followers.parse(follower)
+  outbox.send(outbox.output(kind, destination, detail, job, name, outcome))
 end
 
 local function outcome_of(pact, record, report)
@@ -24,9 +30,10 @@ function followers.add(id, follower)
   local record, text = redis.call('HGET', keys.pacts, id), redis.call('HGET', keys.states, id)
   local pact = pacts.read(text)
   if not pacts.is_readable_job(record, pact, partition.now) then
-    send(id, follower, 'unknown \n')
+    followers.send(partition.id(id), follower, 'unknown \n')
   elseif pact.state.kind == 'settled' then
-    send(id, follower, outcome_of(pact, record, string.match(text, '\n(.*)$')))
+    local outcome = outcome_of(pact, record, string.match(text, '\n(.*)$'))
+    followers.send(partition.id(id), follower, outcome)
   else
     inventory.count('followers', redis.call('ZADD', keys.followers, 0, id .. '\1' .. follower))
   end
@@ -47,7 +54,7 @@ function followers.tell(id, outcome)
     outbox.send(outbox.output('tell', partition.id(id), '', '', '', outcome))
   end
   for _, member in ipairs(members) do
-    send(id, string.sub(member, #id + 2), outcome)
+    followers.send(partition.id(id), string.sub(member, #id + 2), outcome)
     inventory.count('followers', -redis.call('ZREM', keys.followers, member))
   end
   allowance = math.max(0, allowance - #members * cost)

@@ -5,6 +5,7 @@ local inputs = require('inputs')
 local inventory = require('inventory')
 local lifecycle = require('lifecycle')
 local moves = require('moves')
+local notices = require('notices')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
@@ -82,7 +83,7 @@ local function hand_on(key)
       taken = taken + 1
       hold(id, key, spec.token)
       gates.pass(id, pact, spec)
-      places.wake(keys.wake)
+      notices.wake(keys.wake)
     end
   end
   if taken > 0 then

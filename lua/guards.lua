@@ -1,15 +1,24 @@
 -- Repeat guards: what a request returned, kept for a while so that a repeat does nothing.
--- A guard is "<number> <digest> <reply>".
+-- A guard is "<number> <kept until> <digest> <reply>".
+local expire = require('expire')
+local history = require('history')
 local partition = require('partition')
 
 local guards = {}
 
-function guards.read(name)
-  local guard = redis.call('HGET', keys.guards, name)
+-- A guard is kept for a thousandth longer than asked, so that a busy sender seldom has to move it.
+local SLACK = 1000
+
+-- Returns its number, its digest, its reply, and until when it is kept.
+function guards.parse(guard)
   if guard then
-    local number, digest, reply = string.match(guard, '^(%d+) (%S+) (.*)$')
-    return tonumber(number), digest, reply
+    local number, kept_until, digest, reply = string.match(guard, '^(%d+) (%d+) (%S+) (.*)$')
+    return tonumber(number), digest, reply, kept_until
   end
+end
+
+function guards.read(name)
+  return guards.parse(redis.call('HGET', keys.guards, name))
 end
 
 -- Without its guards a partition cannot tell a repeat, so it disowns all requests made until now.
@@ -18,22 +27,31 @@ function guards.notice_loss()
   if redis.call('EXISTS', keys.guards) == 0 and redis.call('UNLINK', keys.guard_expiries) == 1 then
     partition.installation = string.sub(redis.sha1hex(partition.installation), 1, 16)
     redis.call('HSET', keys.meta, 'installation', partition.installation)
-    require('history').record_loss()
+    history.record_loss()
   end
 end
 
 -- Returns how many it removed.
 function guards.sweep(limit)
-  return require('expire')(keys.guard_expiries, partition.clock - 1, limit, keys.guards)
+  return expire(keys.guard_expiries, partition.clock - 1, limit, keys.guards)
+end
+
+-- Returns the guard to store under `name`. `kept_until` is that of the one that it replaces.
+function guards.make(name, number, digest, reply, lifetime, kept_until)
+  local needed = partition.clock + lifetime
+  if not kept_until or tonumber(kept_until) < needed then
+    kept_until = partition.integer(needed + math.floor(lifetime / SLACK))
+    if redis.call('ZADD', keys.guard_expiries, 'GT', kept_until, name) == 1 then
+      -- Each new guard pays for a few old ones, so they stay bounded with no worker running.
+      guards.sweep(8)
+    end
+  end
+  return number .. ' ' .. kept_until .. ' ' .. digest .. ' ' .. reply
 end
 
 function guards.write(name, number, digest, reply, lifetime)
-  redis.call('HSET', keys.guards, name, string.format('%d %s ', number, digest) .. reply)
-  local expiry = partition.integer(partition.clock + lifetime)
-  if redis.call('ZADD', keys.guard_expiries, 'GT', expiry, name) == 1 then
-    -- Each new guard pays for a few old ones, so they stay bounded with no worker running.
-    guards.sweep(8)
-  end
+  local guard = guards.make(name, partition.integer(number), digest, reply, lifetime)
+  redis.call('HSET', keys.guards, name, guard)
 end
 
 return guards

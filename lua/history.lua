@@ -56,7 +56,8 @@ end
 
 -- Returns the moment of a new admission.
 function history.admit()
-  return string.format('%s %d', partition.epoch, redis.call('HINCRBY', keys.meta, 'admissions', 1))
+  local admission = redis.call('HINCRBY', keys.meta, 'admissions', '1')
+  return string.format('%s %d', partition.epoch, admission)
 end
 
 -- How many pacts of this queue, processes or names are missing from the hash that holds them.

@@ -1,5 +1,6 @@
 -- Claimed pacts as a reply: a list of {state, ids, records}, one for each run that shares a state.
 local pacts = require('pacts')
+local visits = require('visits')
 
 local holdings = { batches = {}, ids = {} }
 
@@ -17,7 +18,7 @@ end
 -- A large payload is stored apart, and its record ends where the payload would start.
 function holdings.with_payload(id, record, inputs)
   if pacts.spec(record).process then
-    return require('visits').record(id, record, inputs)
+    return visits.record(id, record, inputs)
   elseif string.find(record, pacts.PREAMBLE .. '$') then
     return record .. (redis.call('HGET', keys.blobs, id) or '')
   end

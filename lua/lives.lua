@@ -3,14 +3,16 @@ local lifecycle = require('lifecycle')
 local mail = require('mail')
 local moves = require('moves')
 local names = require('names')
+local notices = require('notices')
 local outbox = require('outbox')
 local overrule = require('overrule')
 local pacts = require('pacts')
 local partition = require('partition')
-local places = require('places')
+local post = require('post')
 local processes = require('processes')
 local resources = require('resources')
 local timers = require('timers')
+local titles = require('titles')
 
 local lives = {}
 
@@ -48,13 +50,13 @@ function lives.spawn(id, birth, state)
   processes.save(process)
   redis.call('HSET', keys.process_states, id, state)
   redis.call('HINCRBY', keys.meta, 'processes', 1)
-  places.add_route(queue, processes.task(process))
+  notices.add_route(queue, processes.task(process))
   if process.cutoff > 0 then
     remind(process, 'c', 'retire', process.cutoff + process.window, true)
   end
   for _, resource in ipairs(resources.written_by(process)) do
     resources.create(resource)
-    require('titles').ask_for(resource, processes.pid(process))
+    titles.ask_for(resource, processes.pid(process))
     if resource.expiry > 0 then
       remind(process, 'e' .. resource.name, 'drop', resource.expiry, false)
     end
@@ -133,7 +135,7 @@ local function drop_belongings(process, limit)
     local value = timers.remove(slot)
     -- A name is freed. A delayed message cannot be admitted, which is recorded and answered.
     if value and string.find(slot, '^[dn]', #process.id + 2) then
-      require('post').route(value)
+      post.route(value)
     end
   end
   return #slots
@@ -154,14 +156,14 @@ local function forget(process)
   local pid = processes.pid(process)
   for _, resource in ipairs(resources.written_by(process)) do
     timers.remove(timers.slot(process.id, 'e' .. resource.name))
-    require('titles').give_up(resource, pid)
+    titles.give_up(resource, pid)
   end
   local home, name = string.match(process.name, '^(%d+) (.*)$')
   -- Its name may still be on its way to being bound.
   if home == args.partition and not outbox.has('.' .. home .. '.') then
     names.unbind(name, pid)
   elseif home then
-    require('post').route(outbox.output('unbind', '.' .. home .. '.', '', pid, name, ''))
+    post.route(outbox.output('unbind', '.' .. home .. '.', '', pid, name, ''))
   end
   processes.delete(process)
 end

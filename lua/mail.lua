@@ -4,6 +4,7 @@
 local calls = require('calls')
 local outbox = require('outbox')
 local partition = require('partition')
+local post = require('post')
 local processes = require('processes')
 local timers = require('timers')
 
@@ -67,7 +68,7 @@ function mail.answer(pid, letter, outcome)
   if kind == 'c' then
     calls.answer(pid, name, outcome)
   elseif kind == 'p' then
-    require('post').route(outbox.output('outcome', sender, '', pid, name, outcome))
+    post.route(outbox.output('outcome', sender, '', pid, name, outcome))
   end
 end
 

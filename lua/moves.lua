@@ -1,7 +1,11 @@
 -- Writes what the transitions decide. Neighbours that make the same move are written together, so
 -- that one command serves a batch. Call flush before reading what was moved.
+local followers = require('followers')
+local gates = require('gates')
 local places = require('places')
+local processes = require('processes')
 local retention = require('retention')
+local setbacks = require('setbacks')
 local watchers = require('watchers')
 
 local moves = {}
@@ -33,10 +37,10 @@ end
 local function finish(ids, pact, reports)
   redis.call('HINCRBY', keys.counters, pact.status, #ids)
   if pact.status ~= 'succeeded' then
-    require('setbacks').of_ending(ids, pact)
+    setbacks.of_ending(ids, pact)
   end
   if redis.call('EXISTS', keys.followers) == 1 then
-    require('followers').tell_all(ids, pact, reports)
+    followers.tell_all(ids, pact, reports)
   end
   if pact.forget_at > 0 and pact.forget_at <= pact.ended_at then
     retention.forget(ids)
@@ -48,7 +52,7 @@ local function finish(ids, pact, reports)
     end
   end
   if redis.call('EXISTS', keys.holds) == 1 then
-    require('gates').free(ids)
+    gates.free(ids)
   end
 end
 
@@ -58,7 +62,7 @@ local function write(ids, reports, source, target)
   end
   watchers.tell(ids, target.state.kind == 'settled')
   if target.place == 'idle' then
-    require('processes').rest(ids, target)
+    processes.rest(ids, target)
   elseif target.state.kind == 'settled' then
     finish(ids, target, reports)
   else
@@ -96,7 +100,7 @@ function moves.add(id, before, after, report)
   ids[count], reports[count] = id, report or ''
   if after.archived then
     moves.archive(id, after.archived.text .. '\n' .. reports[count])
-    require('setbacks').of_attempt(id, after)
+    setbacks.of_attempt(id, after)
   end
 end
 

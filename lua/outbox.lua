@@ -2,8 +2,8 @@
 -- An output is "<kind>\t<destination>\t<detail>\t<source>\t<name>\n<body>". Those for one
 -- destination are a channel, in which each has a higher number than the last.
 local inventory = require('inventory')
+local notices = require('notices')
 local partition = require('partition')
-local places = require('places')
 
 local outbox = {}
 
@@ -40,7 +40,7 @@ function outbox.send(output)
   redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. next_number() .. output)
   inventory.count('outbox', 1)
   if redis.call('ZADD', keys.channels, 'NX', partition.integer(partition.now), channel) == 1 then
-    places.wake(keys.errand)
+    notices.wake(keys.errand)
   end
 end
 

@@ -1,4 +1,5 @@
 -- What a queue has in store, for a runner that is deciding whether to claim or to wait.
+local owners = require('owners')
 local partition = require('partition')
 local places = require('places')
 local silence = require('silence')
@@ -8,14 +9,14 @@ local outlook = {}
 local MAX_LINES = 1000
 
 local function first_score(key)
-  return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge
+  return tonumber(redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or math.huge
 end
 
 -- The names of the lines that are not empty, found by jumping from each to the next.
 function outlook.lines()
   local names, after = {}, '-'
   while #names < MAX_LINES do
-    local member = redis.call('ZRANGEBYLEX', keys.lines, after, '+', 'LIMIT', 0, 1)[1]
+    local member = redis.call('ZRANGEBYLEX', keys.lines, after, '+', 'LIMIT', '0', '1')[1]
     if not member then
       break
     end
@@ -31,7 +32,7 @@ function outlook.read()
   if places.is_paused() then
     return { -1, {} }
   end
-  local wait, takes_any = 0, not partition.principal or require('owners').is_for_caller('ready')
+  local wait, takes_any = 0, not partition.principal or owners.is_for_caller('ready')
   if not takes_any or redis.call('EXISTS', keys.ready) == 0 then
     local lapse = math.max(first_score(keys.leases) + 1, partition.now + (silence.respite() or 0))
     local throttled = takes_any and first_score(keys.throttled) or math.huge
@@ -40,7 +41,7 @@ function outlook.read()
   end
   local lines, has_news = outlook.lines(), false
   if partition.principal then
-    lines, has_news = require('owners').divide(lines)
+    lines, has_news = owners.divide(lines)
   end
   return { wait, lines }, has_news
 end

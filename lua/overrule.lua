@@ -1,6 +1,9 @@
 -- Ends a job without its worker: by taking the pact over, which shuts out any holder.
+local gates = require('gates')
+local inputs = require('inputs')
 local lifecycle = require('lifecycle')
 local moves = require('moves')
+local notices = require('notices')
 local pacts = require('pacts')
 local partition = require('partition')
 local settle = require('settle')
@@ -48,7 +51,7 @@ end
 
 -- Fails a waiting job if one of its inputs has failed, or moves it on if they have all come.
 function overrule.heed_inputs(id)
-  local inputs, spec = require('inputs'), pacts.spec(redis.call('HGET', keys.pacts, id))
+  local spec = pacts.spec(redis.call('HGET', keys.pacts, id))
   local pact = pacts.read(redis.call('HGET', keys.states, id))
   if pact.state.kind == 'settled' then
     return
@@ -58,8 +61,8 @@ function overrule.heed_inputs(id)
     overrule.void_entry(id, pact)
     finish(id, pact, spec, 'failed', cause, report)
   elseif pact.place == 'inputs' and inputs.are_complete(id, spec) then
-    require('gates').pass(id, pact, spec)
-    require('places').wake(keys.wake)
+    gates.pass(id, pact, spec)
+    notices.wake(keys.wake)
   end
 end
 

@@ -102,17 +102,26 @@ function pacts.read(text)
   return pact
 end
 
--- Completes the table `changes` from `pact`, and returns it as the next version.
-function pacts.change(pact, changes)
-  for field in pairs(pacts.NEW) do
-    changes[field] = changes[field] or pact[field]
-  end
-  local state = changes.state
-  changes.text = string.format(TEXT, state.kind, state.expiry or state.reclaimable_at or 0,
-    state.retainer or '', changes.generation, changes.run, changes.attempts, changes.failures,
-    changes.crashes, changes.once, changes.claimed_at, changes.worker, changes.place,
-    changes.ticket, changes.status, changes.cause, changes.ended_at, changes.forget_at)
-  return changes
+-- The next version of `old`, with the fields that `new` has. It is made in one step, because a
+-- table that grows is rehashed again and again.
+function pacts.change(old, new)
+  local state = new.state or old.state
+  local pact = {
+    state = state, generation = new.generation or old.generation, run = new.run or old.run,
+    attempts = new.attempts or old.attempts, failures = new.failures or old.failures,
+    crashes = new.crashes or old.crashes, once = new.once or old.once,
+    claimed_at = new.claimed_at or old.claimed_at, worker = new.worker or old.worker,
+    place = new.place or old.place, ticket = new.ticket or old.ticket,
+    status = new.status or old.status, cause = new.cause or old.cause,
+    ended_at = new.ended_at or old.ended_at, forget_at = new.forget_at or old.forget_at,
+    -- These are about the move, and are not stored.
+    first = new.first, capped = new.capped, archived = new.archived,
+  }
+  pact.text = string.format(TEXT, state.kind, state.expiry or state.reclaimable_at or 0,
+    state.retainer or '', pact.generation, pact.run, pact.attempts, pact.failures, pact.crashes,
+    pact.once, pact.claimed_at, pact.worker, pact.place, pact.ticket, pact.status, pact.cause,
+    pact.ended_at, pact.forget_at)
+  return pact
 end
 
 return pacts

@@ -1,4 +1,6 @@
 -- The partition that a script runs in: its clock, its storage format and its refusals.
+local authority = require('authority')
+
 local partition = { FORMAT = 1 }
 
 local time = redis.call('TIME')
@@ -8,7 +10,8 @@ local injected = tonumber(args.now)
 partition.clock = time[1] * 1000 + math.floor(time[2] / 1000)
 partition.now = injected or partition.clock
 
--- Lua's own conversion keeps only 14 digits.
+-- Lua's own conversion keeps only 14 digits. Redis's is slow, so where it counts a command is given
+-- its numbers as text.
 function partition.integer(number)
   return string.format('%d', number)
 end
@@ -40,7 +43,7 @@ end
 
 -- Only a secured partition has a principal. See authority.lua for rights and scopes.
 function partition.may(right, scope)
-  return not partition.principal or require('authority').caller_may(right, scope)
+  return not partition.principal or authority.caller_may(right, scope)
 end
 
 -- Returns a refusal, or nil. The scope is by default the queue.
@@ -67,7 +70,7 @@ function partition.enter(right, scope)
   partition.installation, partition.epoch = meta[2], meta[3]
   if meta[5] or args.proof ~= '' then
     -- A script that names no right is left to administrators.
-    return require('authority').identify(meta[5]) or partition.demand(right or 'administer', scope)
+    return authority.identify(meta[5]) or partition.demand(right or 'administer', scope)
   end
 end
 

@@ -9,6 +9,7 @@
 --              'rate:<key>' those that wait for their rate, and 'inputs', which has no tickets,
 --              those that wait for the jobs that they come after.
 --   'idle'     nowhere: a process with nothing to do
+local lifecycle = require('lifecycle')
 local partition = require('partition')
 
 local places = {}
@@ -25,7 +26,7 @@ end
 -- The place and ticket of a pact that nobody holds. Given its old ticket, it keeps its turn.
 function places.choose(state, spec, crashes, ticket)
   local line
-  if not require('lifecycle').is_claimable(state, partition.now) then
+  if not lifecycle.is_claimable(state, partition.now) then
     return 'delayed', ''
   elseif crashes >= CRASHES_BEFORE_ISOLATION then
     line = 'suspect:' .. spec.task
@@ -47,20 +48,6 @@ end
 
 function places.is_paused()
   return redis.call('HEXISTS', keys.counters, 'paused') == 1
-end
-
--- Leaves a token for one idle runner.
-function places.wake(key)
-  if redis.call('EXISTS', key) == 0 then
-    redis.call('RPUSH', key, 1)
-  end
-end
-
--- Routes tell workers which queues to serve.
-function places.add_route(queue, task)
-  if redis.call('SADD', keys.routes, queue .. '\t' .. task) == 1 then
-    places.wake(keys.new_route)
-  end
 end
 
 -- There can be very many of the second kind, so a runner is not told their names.
@@ -89,7 +76,7 @@ end
 function places.line_front(line, count)
   local ids, members = {}, {}
   local front = redis.call('ZRANGEBYLEX', places.line_set(line), '[' .. line .. '\1',
-    '(' .. line .. '\2', 'LIMIT', 0, count)
+    '(' .. line .. '\2', 'LIMIT', '0', count)
   for i = 1, #front do
     ids[i] = string.sub(front[i], #line + TICKET_LENGTH + 2)
     members[ids[i]] = front[i]
@@ -97,14 +84,13 @@ function places.line_front(line, count)
   return ids, members
 end
 
-local function add_scored(key, score, members)
+function places.add_scored(key, score, members)
   local arguments, text = {}, partition.integer(score)
   for i = 1, #members do
     arguments[2 * i - 1], arguments[2 * i] = text, members[i]
   end
   redis.call('ZADD', key, unpack(arguments))
 end
-places.add_scored = add_scored
 
 local function line_members(pact, ids)
   local members = {}
@@ -117,11 +103,11 @@ end
 -- `pact.first` puts them at the front of the ready list.
 function places.enter(ids, pact)
   if pact.place == 'leases' then
-    add_scored(keys.leases, pact.state.expiry, ids)
+    places.add_scored(keys.leases, pact.state.expiry, ids)
   elseif pact.place == 'delayed' then
-    add_scored(keys.delayed, pact.state.reclaimable_at, ids)
+    places.add_scored(keys.delayed, pact.state.reclaimable_at, ids)
   elseif pact.place ~= 'ready' then
-    add_scored(places.line_set(pact.place), 0, line_members(pact, ids))
+    places.add_scored(places.line_set(pact.place), 0, line_members(pact, ids))
     if string.find(pact.place, '^rate:') then
       redis.call('ZADD', keys.throttled, 'NX', partition.integer(partition.now), pact.place)
     end

@@ -11,6 +11,7 @@ local overrule = require('overrule')
 local partition = require('partition')
 local processes = require('processes')
 local timers = require('timers')
+local titles = require('titles')
 local undelivered = require('undelivered')
 
 local post = { work = 0 }
@@ -108,7 +109,7 @@ function DELIVER.drop(output)
 end
 
 function DELIVER.entitle(output)
-  require('titles').take(output.name, output.source, output.detail)
+  titles.take(output.name, output.source, output.detail)
 end
 
 -- Its body is fields: a header, a payload, what it comes after, and its followers.
@@ -124,7 +125,7 @@ function DELIVER.job(output)
     if location == partition.id('') then
       followers.add(id, follower)
     else
-      local kind, destination, detail, name = string.match(follower, '^(%l+)\t(.-)\t(.-)\t(.*)$')
+      local kind, destination, detail, name = followers.parse(follower)
       outbox.send(outbox.output('follow', location, kind .. ' ' .. detail, destination, '',
         name .. ':' .. id))
     end

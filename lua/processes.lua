@@ -1,6 +1,7 @@
 -- The record of a process, and its pact. A process has a pact only while it has mail to be read, so
 -- an idle one is two hash entries. Its ownership generation rests in its record meanwhile.
 local history = require('history')
+local notices = require('notices')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
@@ -160,7 +161,7 @@ function processes.wake(process)
   redis.call('HSET', keys.states, process.id, pact.text)
   redis.call('HINCRBY', keys.counters, 'awake', 1)
   places.enter({ process.id }, pact)
-  places.wake(keys.wake)
+  notices.wake(keys.wake)
 end
 
 -- For pacts that have moved to the place 'idle'. A status on the pact is why the process stops.

@@ -1,41 +1,30 @@
--- Replay safety. A sender has one request in flight, and its guard holds the last one's reply.
+-- The one request that a script call carries out.
 local guards = require('guards')
 local partition = require('partition')
+local replay = require('replay')
 
 local request = {}
 
-local sequence = tonumber(args.sequence)
+local sequence, kept_until = tonumber(args.sequence), nil
 
 -- Unique to this request. Job ids and retainers are made from it.
 request.identity = string.format('%s%06x', args.sender, sequence)
 
--- In place of partition.enter for a mutation. Returns a refusal; or nil and the first reply, if
--- this is a repeat; or nothing.
+-- In place of partition.enter for a mutation. Returns what replay does.
 function request.enter(right, scope)
   local refusal = partition.enter(right, scope)
   if refusal then
     return refusal
   end
-  local last, digest, reply = guards.read(args.sender)
-  if not last then
-    guards.notice_loss()
-  end
-  if args.installation ~= '' and args.installation ~= partition.installation then
-    return partition.refuse('reinstalled')
-  elseif partition.now > tonumber(args.horizon) then
-    return partition.refuse('horizon')
-  elseif not last or last < sequence then
-    return nil
-  elseif last > sequence then
-    return partition.refuse('superseded')
-  elseif digest ~= args.digest then
-    return partition.refuse('conflict', 'request')
-  end
-  return nil, reply
+  local last, digest, reply
+  last, digest, reply, kept_until = guards.read(args.sender)
+  return replay(sequence, args.digest, last, digest, reply)
 end
 
 function request.remember(reply)
-  guards.write(args.sender, sequence, args.digest, reply, args.horizon - partition.now)
+  local lifetime = args.horizon - partition.now
+  redis.call('HSET', keys.guards, args.sender,
+    guards.make(args.sender, args.sequence, args.digest, reply, lifetime, kept_until))
   return reply
 end
 

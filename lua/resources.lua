@@ -27,14 +27,28 @@ function resources.expiry(process, declared)
   return declared.number + (counts_from_spawn and process.spawned_at or 0)
 end
 
-function resources.written_by(process)
+local function written(text)
   local found = {}
-  for _, declared in ipairs(resources.declared(process.resources)) do
+  for _, declared in ipairs(resources.declared(text)) do
     if declared.is_written then
-      declared.prefix = string.sub(redis.sha1hex(process.id .. ' ' .. declared.name), 1, 16)
-      declared.expiry = resources.expiry(process, declared)
-      found[#found + 1], found[declared.name] = declared, declared
+      found[#found + 1] = declared
     end
+  end
+  return found
+end
+
+-- See lives.spawn for a birth.
+function resources.written_at(birth)
+  return written(string.match(birth, '^.*\t(.*)$'))
+end
+
+-- They are also there by name.
+function resources.written_by(process)
+  local found = written(process.resources)
+  for _, declared in ipairs(found) do
+    declared.prefix = string.sub(redis.sha1hex(process.id .. ' ' .. declared.name), 1, 16)
+    declared.expiry = resources.expiry(process, declared)
+    found[declared.name] = declared
   end
   return found
 end

@@ -1,4 +1,6 @@
 -- How long a finished job stays readable. Jobs that finish together share one index entry.
+local inputs = require('inputs')
+local notes = require('notes')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
@@ -10,14 +12,14 @@ local SMALL_RECORD = 128
 
 local function drop_inputs(ids)
   if redis.call('EXISTS', keys.inputs) == 1 then
-    require('inputs').drop(ids)
+    inputs.drop(ids)
   end
 end
 
 function retention.forget(ids)
   drop_inputs(ids)
   if redis.call('EXISTS', keys.notes) == 1 then
-    require('notes').drop(ids)
+    notes.drop(ids)
   end
   local removed = redis.call('HDEL', keys.pacts, unpack(ids))
   redis.call('HINCRBY', keys.counters, 'forgotten', removed)
@@ -74,7 +76,7 @@ end
 local function sweep(index, now, excess, limit)
   local count = 0
   while count < limit do
-    local oldest = redis.call('ZRANGE', index, 0, 0, 'WITHSCORES')
+    local oldest = redis.call('ZRANGE', index, '0', '0', 'WITHSCORES')
     if #oldest == 0 or (tonumber(oldest[2]) > now and count >= excess) then
       break
     end

@@ -1,5 +1,6 @@
 -- Rates. The jobs of a rate's key wait in a line, and each start sets the instant of the next, so
 -- that starts are evenly spaced however many workers there are. Those instants are microseconds.
+local expire = require('expire')
 local partition = require('partition')
 
 local throttle = {}
@@ -43,7 +44,7 @@ function throttle.reschedule(line, is_empty)
 end
 
 function throttle.sweep(limit)
-  return require('expire')(keys.rates, now - KEPT, limit)
+  return expire(keys.rates, now - KEPT, limit)
 end
 
 return throttle

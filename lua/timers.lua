@@ -5,8 +5,8 @@
 --   x  the next step of its clean-up           n  a name that it was given later
 --   e  the expiry of a resource that it writes
 local inventory = require('inventory')
+local notices = require('notices')
 local partition = require('partition')
-local places = require('places')
 
 local timers = {}
 
@@ -32,7 +32,7 @@ function timers.arm(slot, value, due, personal)
   local score = partition.integer(due)
   inventory.count('agenda', redis.call('ZADD', keys.agenda, score, slot))
   if redis.call('ZADD', keys.agendas, 'LT', 'CH', score, args.queue) == 1 then
-    places.wake(keys.errand)
+    notices.wake(keys.errand)
   end
 end
 

@@ -1,2 +1,5 @@
 -- Enqueues jobs without flow control. It is apart so that it declares and loads much less.
-return require('enqueue')(require('admit').plain)
+local admit = require('admit')
+local enqueue = require('enqueue')
+
+return enqueue(admit.plain)

@@ -1,7 +1,7 @@
 -- flags: allow-oom
 -- Pauses the queue if args.paused is 1, or else resumes it.
+local notices = require('notices')
 local partition = require('partition')
-local places = require('places')
 
 local refusal = partition.enter('administer')
 if refusal then
@@ -9,8 +9,8 @@ if refusal then
 end
 
 if args.paused == '1' then
-  places.add_route(args.queue, '') -- So that it is listed, even if it has never had a job.
+  notices.add_route(args.queue, '') -- So that it is listed, even if it has never had a job.
   return redis.call('HSET', keys.counters, 'paused', 1)
 end
-places.wake(keys.wake)
+notices.wake(keys.wake)
 return redis.call('HDEL', keys.counters, 'paused')

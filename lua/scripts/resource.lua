@@ -8,6 +8,7 @@
 -- Returns {"found", the writer, whether that has retired, the revision, the size, the expiry,
 -- whether there is more, {key, value or "", ...}}. Or else {why not, the writer}: "elsewhere",
 -- "unknown", "doubt", "expired", "lost", or "changed" if what was asked for has changed since `at`.
+local inventory = require('inventory')
 local names = require('names')
 local partition = require('partition')
 local processes = require('processes')
@@ -36,7 +37,7 @@ end
 local resource, why = resources.find(writer, args.name)
 if not resource then
   if why == 'lost' then
-    require('inventory').audit()
+    inventory.audit()
   end
   return { why, pid }
 end

@@ -1,7 +1,10 @@
 -- Starts a new run of a failed, lost or cancelled job. The old outcome joins its history.
 -- Returns "done", "missing", "unfinished", "succeeded", or "taken" for its unique key.
+local gates = require('gates')
+local inputs = require('inputs')
 local lifecycle = require('lifecycle')
 local moves = require('moves')
+local notices = require('notices')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
@@ -29,7 +32,6 @@ local place, ticket
 if not spec.flow then
   place, ticket = places.choose(lifecycle.AVAILABLE, spec, 0, '')
 else
-  local gates, inputs = require('gates'), require('inputs')
   -- A debounced job that is run again leaves its token to the one that takes updates.
   if not spec.debounced then
     if gates.owner(spec) then
@@ -55,5 +57,5 @@ retention.leave(args.id)
 redis.call('HSET', keys.states, args.id, next_run.text)
 places.enter({ args.id }, next_run)
 redis.call('HINCRBY', keys.counters, 'reruns', 1)
-places.wake(keys.wake)
+notices.wake(keys.wake)
 return request.remember('done')

@@ -11,6 +11,7 @@ local partition = require('partition')
 local processes = require('processes')
 local request = require('request')
 local resources = require('resources')
+local titles = require('titles')
 
 local refusal, reply = request.enter('send')
 if refusal or reply then
@@ -29,15 +30,12 @@ if args.name ~= '' then
   end
 end
 
-for _, declared in ipairs(resources.declared(string.match(args.birth, '^.*\t(.*)$'))) do
-  if declared.is_written then
-    refusal = partition.demand('write', 'resource:' .. declared.name)
-    if refusal then
-      return refusal
-    elseif declared.replaces == '!'
-      or not require('titles').is_free(declared.name, declared.replaces) then
-      return request.remember('taken\t' .. declared.name .. '\t')
-    end
+for _, declared in ipairs(resources.written_at(args.birth)) do
+  refusal = partition.demand('write', 'resource:' .. declared.name)
+  if refusal then
+    return refusal
+  elseif declared.replaces == '!' or not titles.is_free(declared.name, declared.replaces) then
+    return request.remember('taken\t' .. declared.name .. '\t')
   end
 end
 

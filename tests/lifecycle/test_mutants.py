@@ -29,7 +29,7 @@ from tests.lifecycle.mutants import (
 from tests.scripts.driver import Queue
 from tests.support.servers import Server
 from transit_redis import App, Unavailable, Uncertain
-from transit_redis.store import scripts
+from transit_redis.store import linker, scripts
 
 EQUIVALENT = {
     "claim: if passed >= 0 then": "trimming nothing changes nothing",
@@ -48,7 +48,7 @@ EQUIVALENT = {
     "places: line = spec.priority >= 0 and 'high' or 'low'": "priority 0 has returned already",
     "scripts/acknowledge: if pacts >= 0 then": "adding nothing changes no count",
     "scripts/errands: while #load < 2 * share and size < BYTES_PER_CALL do": "the length is odd",
-    "scripts/exchange: while position < #ARGV do": "every order is followed by an id",
+    "orders: while position < #ARGV do": "every order is followed by an id",
     "scripts/exchange: local work = wait == 0 or (busy and wait >= 0 and wait < POLL_INTERVAL)": (
         "a wait of 0 has been decided already"
     ),
@@ -98,7 +98,7 @@ def replaced(sources):
 
     @functools.cache
     def load(name, shebang):
-        return scripts.link(read(f"scripts/{name}"), shebang=shebang, read=read)
+        return linker.link(read(f"scripts/{name}"), read, shebang=shebang)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scripts, "read_source", read)
@@ -130,7 +130,7 @@ def first_failure(server, reach, mutant):
     """What the first check to fail on a mutant said."""
     with replaced({mutant.module: mutant.source}):
         # A mutant that does not compile would be caught for the wrong reason.
-        linked = scripts.link(mutant.source, shebang=True, read=scripts.read_source)
+        linked = linker.link(mutant.source, scripts.read_source, shebang=True)
         server.redis.script_load(linked.source)
         for index, (check, regions) in enumerate(reach):
             try:

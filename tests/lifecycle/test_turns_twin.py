@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from transit_redis.core import turns
 from transit_redis.core.mail import Process
 from transit_redis.core.turns import Proposal, Refusal, Standing, Use
-from transit_redis.store import scripts
+from transit_redis.store import linker, scripts
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
@@ -42,7 +42,7 @@ STANDINGS = [Standing(*pair) for pair in itertools.product(BOTH, BOTH)]
 
 
 def evaluate(client, probe, lines):
-    source = scripts.link(probe, shebang=False, read=scripts.read_source).source
+    source = linker.link(probe, scripts.read_source, shebang=False).source
     (answers,) = run(client.execute(0, [Plain("EVAL", source, 0, *lines)]))
     return [answer and Refusal(answer.decode()) for answer in answers]
 

@@ -2,7 +2,7 @@
 
 from transit_redis import lifecycle
 from transit_redis.lifecycle import Available, Deferred, Held, NotCurrentHolder, Settled
-from transit_redis.store import scripts
+from transit_redis.store import linker, scripts
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
@@ -67,7 +67,7 @@ def ask_python(state, retainer, now, lease):
 
 def lua_twin(client):
     """Returns a function like `ask_python`."""
-    source = scripts.link(_PROBE, shebang=False, read=scripts.read_source).source
+    source = linker.link(_PROBE, scripts.read_source, shebang=False).source
 
     def ask(state, retainer, now, lease):
         command = Plain("EVAL", source, 0, *fields(state), retainer, now, lease)

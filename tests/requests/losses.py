@@ -10,8 +10,9 @@ ALWAYS = 10**9
 
 def reply_to(script):
     """Matches a reply that says the script has run, as opposed to an error."""
-    sha = scripts.load(script, True).sha
-    return lambda request, reply: sha in request and not reply.startswith(b"-")
+    names = (script, "enqueue_each") if script == "enqueue" else (script,)
+    shas = [scripts.load(name, True).sha for name in names]
+    return lambda request, reply: any(sha in request for sha in shas) and reply[:1] != b"-"
 
 
 @contextlib.contextmanager

@@ -43,6 +43,7 @@ NEEDS = [
     ("delete", {}, RUN_IT),
     ("deliver", {}, ANY_GRANT),
     ("enqueue", {}, SEND),
+    ("enqueue_each", {}, SEND),
     ("enqueue_ruled", {}, SEND),
     ("enqueue_ruled", {"after": ".0.other\t0:a"}, SEND & giving("read queue:other")),
     ("errands", {}, ANY_GRANT),

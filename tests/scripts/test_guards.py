@@ -7,6 +7,7 @@ from tests.support.waiting import wait_for
 from transit_redis import HistoryLost
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
+from transit_redis.store.senders import Identity
 
 
 def redis_clock(queue):
@@ -20,7 +21,7 @@ def guard_counts(queue):
 
 def plant_stale_guards(queue, count):
     names = [f"stale{number}" for number in range(count)]
-    queue.redis("HSET", "guards", *(word for name in names for word in (name, "1 digest reply")))
+    queue.redis("HSET", "guards", *(word for name in names for word in (name, "1 1 digest reply")))
     queue.redis("ZADD", "guard_expiries", *(word for name in names for word in (1, name)))
 
 
@@ -32,7 +33,7 @@ def test_a_guard_lives_until_the_horizon_of_its_request(queue):
     queue.send(brief)
     after = redis_clock(queue)
     expiry = int(queue.redis("ZSCORE", "guard_expiries", lasting.identity.sender))
-    assert before + HOUR <= expiry <= after + HOUR
+    assert before + HOUR <= expiry <= after + HOUR + HOUR // 1000
 
     wait_for(lambda: redis_clock(queue) > after)
     queue.now += 100 * HOUR
@@ -78,3 +79,15 @@ def test_guards_that_have_all_expired_are_no_loss(queue):
     queue.sweep()
     queue.offer()
     assert queue.redis("HEXISTS", "meta", "lost_at") == 0
+
+
+def test_a_guard_is_kept_longer_only_once_a_request_needs_that(queue):
+    def send(sequence, lifetime):
+        request = queue.prepare_offer([b"x"])
+        request.identity, request.stamp = Identity("sender", sequence), ("", queue.now + lifetime)
+        queue.send(request)
+        return int(queue.redis("ZSCORE", "guard_expiries", "sender"))
+
+    first = send(1, 100 * HOUR)
+    assert send(2, 100 * HOUR + 1000) == first
+    assert send(3, 101 * HOUR) >= first + HOUR

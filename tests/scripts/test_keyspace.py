@@ -86,6 +86,7 @@ def tour(queue):
     queue.call("peek")
     queue.call("configure", wanted="0 0")
     queue.call("mark")
+    queue.app.enqueue("t", queue="q")
     queue.app.principals.add("someone")
     queue.app.principals.whoami()
     queue.sweep()

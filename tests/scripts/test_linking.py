@@ -1,4 +1,4 @@
-from transit_redis.store import scripts
+from transit_redis.store import linker
 
 MODULE = """local box, BY_KIND = {}, {}
 function box.inner()
@@ -22,7 +22,7 @@ return box
 
 def test_pruning_keeps_only_the_functions_that_a_script_can_reach():
     entry = "return require('box').outer(args.kind)"
-    script = scripts.link(entry, shebang=False, prune=True, read=lambda _: MODULE)
+    script = linker.link(entry, lambda _: MODULE, shebang=False, prune=True)
     assert script.keys == ("wanted",)
     assert b"BY_KIND.letter" in script.source
     assert b"spare" not in script.source

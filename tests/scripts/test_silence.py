@@ -3,7 +3,7 @@
 import pytest
 
 from tests.scripts.driver import HOUR, LEASE, RECLAIM, SUCCEED, claimed, demand, orders
-from transit_redis.store import scripts
+from transit_redis.store import linker, scripts
 from transit_redis.store.commands import Plain
 from transit_redis.store.flow import run
 
@@ -20,7 +20,7 @@ return silence.respite() or false
 
 
 def respite(queue, clock, silence=SILENCE):
-    script = scripts.link(_PROBE, shebang=False, read=scripts.read_source)
+    script = linker.link(_PROBE, scripts.read_source, shebang=False)
     values = {
         "partition": 0,
         "queue": "q",

@@ -10,8 +10,8 @@ from transit_redis.core.errors import Conflict, Invalid, JobFailed
 from transit_redis.core.ids import PactId
 from transit_redis.core.units import Duration
 from transit_redis.store import jobs, notes
-from transit_redis.store.admission import Receipt
 from transit_redis.store.flow import Flow, arun, run
+from transit_redis.store.receipts import Receipt
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App

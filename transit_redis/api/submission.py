@@ -8,7 +8,7 @@ from transit_redis.api.processes import ref
 from transit_redis.core.errors import Conflict, Invalid
 from transit_redis.core.ids import PactId
 from transit_redis.core.resources import read_declared
-from transit_redis.store import admission, messages, processes, requests, resources
+from transit_redis.store import messages, processes, receipts, requests, resources
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation, Request
 
@@ -47,7 +47,7 @@ def _handles(app: "App", parts: Sequence[Mutation], replies: list[Any]) -> list[
     handles: list[Any] = []
     for part, reply in zip(parts, replies, strict=True):
         if part.script.startswith("enqueue"):
-            handles += job.handles(app, [admission.read_receipt(part, reply)])
+            handles += job.handles(app, [receipts.read_receipt(part, reply)])
         elif part.script == "send":
             processes.witness(app.client, part.location.partition, messages.read_reply(reply).since)
             handles += ref.handles(app, part, reply)

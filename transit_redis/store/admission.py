@@ -11,8 +11,10 @@ from transit_redis.core.errors import TransitError, Unavailable
 from transit_redis.core.ids import Location
 from transit_redis.store import courier, keys, requests
 from transit_redis.store.client import Client
+from transit_redis.store.express import Express
 from transit_redis.store.flow import Flow
 from transit_redis.store.opening import Resized
+from transit_redis.store.receipts import Receipt, read_receipt
 from transit_redis.store.requests import Mutation, Request
 from transit_redis.store.senders import Identity, new_identity
 
@@ -37,32 +39,6 @@ class Kind(NamedTuple):
     """Whether each payload starts with the line of its keys."""
     is_controlled: bool = False
     after: Sequence[ids.PactId] = ()
-
-
-class Receipt(NamedTuple):
-    """Proof that jobs were admitted, and when in the partition's history."""
-
-    identity: str
-    moment: str
-    """The epoch and the number of the admission."""
-    location: Location
-    size: int
-    stand_ins: Sequence[str] = ()
-    """"<index>\\t<id>" for each earlier job that was given in place of a new one."""
-
-    def job_ids(self) -> list[str]:
-        suffix = self.location.suffix
-        job_ids = [ids.local_id(self.identity, index) + suffix for index in range(self.size)]
-        for line in self.stand_ins:
-            index, _, job_id = line.partition("\t")
-            job_ids[int(index)] = job_id
-        return job_ids
-
-
-def read_receipt(part: Mutation, reply: bytes) -> Receipt:
-    first, *stand_ins = reply.decode().split("\n")
-    identity, _, moment = first.partition(" ")
-    return Receipt(identity, moment, part.location, len(part.rest), stand_ins)
 
 
 def _chunks(payloads: Sequence[bytes], length: int) -> Iterator[Sequence[bytes]]:
@@ -133,6 +109,8 @@ def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
+    if len(payloads) == 1 and not kind.has_rules and kind.idempotency_key is None:
+        return [(yield Express(client, kind.queue, kind.header, payloads[0]))]
     while True:
         if not client.known_partitions:
             yield from client.partitions()

@@ -10,10 +10,10 @@ from transit_redis.core.errors import HistoryLost, NotFound, Unavailable
 from transit_redis.core.ids import PactId
 from transit_redis.core.records import Header, Pact, read_history, resolve
 from transit_redis.store import courier, requests, waiting
-from transit_redis.store.admission import Receipt
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
+from transit_redis.store.receipts import Receipt
 from transit_redis.store.requests import Mutation
 
 _PROGRESS_PATIENCE = 1.0

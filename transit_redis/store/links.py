@@ -1,7 +1,6 @@
 """Connections to Redis, blocking and asyncio, as effects. Nothing here retries or interprets."""
 
 import asyncio
-import contextlib
 import functools
 import socket
 import time
@@ -15,11 +14,13 @@ import redis.asyncio
 from transit_redis.core.errors import Invalid
 from transit_redis.store.settings import Settings
 from transit_redis.store.urls import Address, Target
+from transit_redis.store.wire import Wire
 
 BROKEN = (redis.RedisError, OSError)
 """What an effect raises when the connection fails. An error reply is returned, not raised."""
 TIMEOUTS = (TimeoutError, redis.TimeoutError)
 _JUST_USED = 0.0001
+_READ_BYTES = 64 * 1024
 
 pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 
@@ -37,7 +38,8 @@ class Node(NamedTuple):
     is_sentinel: bool = False
 
 
-def _factories(target: Target, node: Node) -> list[Callable[..., Any]]:
+def _factories(target: Target, node: Node) -> list[Any]:
+    """For blocking connections and for asyncio's. Memory never blocks, so it needs no second."""
     options = target.sentinel_options if node.is_sentinel else target.options
     options = options | {"protocol": 2, "driver_info": None}
     if node.address:
@@ -51,9 +53,8 @@ def _factories(target: Target, node: Node) -> list[Callable[..., Any]]:
         raise Invalid(
             "memory:// needs fakeredis with Lua. Install the 'testing' extra of transit-redis."
         ) from None
-    classes: tuple[Any, Any] = (fakeredis.FakeRedisConnection, fakeredis.FakeAsyncRedisConnection)
     server = fakeredis.FakeServer()
-    return [functools.partial(cls, server=server, **options) for cls in classes]
+    return [functools.partial(fakeredis.FakeRedisConnection, server=server, **options), None]
 
 
 class Link:
@@ -68,10 +69,14 @@ class Link:
         "server",
         "timeout",
         "used_at",
+        "wire",
     )
 
-    def __init__(self, connection: Any, give_back: Callable[["Link"], None]) -> None:
+    def __init__(
+        self, connection: Any, give_back: Callable[["Link"], None], wire: Wire | None = None
+    ) -> None:
         self.connection = connection
+        self.wire = wire
         self.give_back = give_back
         self.made_at = self.used_at = time.monotonic()
         self.timeout: float | None = None
@@ -90,6 +95,7 @@ class _LoopLinks:
     def __init__(self, limit: int) -> None:
         self.idle: list[Link] = []
         self.permits = asyncio.Semaphore(limit)
+        self.buffer = bytearray(_READ_BYTES)
         self.closer = self._close_with_loop()
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
@@ -149,6 +155,8 @@ class Pool:
             link.connection.disconnect()
 
     async def aborrow(self, timeout: float) -> Link:
+        if self._asyncio is None:
+            return self.borrow(timeout)
         links = self._loops.get(asyncio.get_running_loop()) or await self._adopt_loop()
         if links.permits.locked():
             async with asyncio.timeout(timeout):
@@ -158,14 +166,13 @@ class Pool:
         try:
             while links.idle:
                 link = links.idle.pop()
-                with contextlib.suppress(*BROKEN):
-                    if link.made_at >= self._trusted_from and not await link.connection.can_read():
-                        return link
+                if link.made_at >= self._trusted_from and link.wire and link.wire.is_open:
+                    return link
                 await link.connection.disconnect(nowait=True)
             connection = self._asyncio(socket_connect_timeout=None, socket_timeout=None)
             async with asyncio.timeout(timeout):
                 await connection.connect()
-            return Link(connection, links.give_back)
+            return Link(connection, links.give_back, Wire(connection, links.buffer))
         except BaseException:
             links.permits.release()
             raise
@@ -260,16 +267,13 @@ class RoundTrip(NamedTuple):
         return replies
 
     async def aperform(self) -> list[Any]:
-        link, replies = self.link, []
+        link = self.link
+        if link.wire is None:
+            await asyncio.sleep(0)  # Other tasks get their turn, as they would with a server.
+            return self.perform()
         link.clean = False
         try:
-            async with asyncio.timeout(self.timeout):
-                await link.connection.send_packed_command([b"".join(self.commands)], False)
-                for _ in self.commands:
-                    try:
-                        replies.append(await link.connection.read_response())
-                    except redis.ResponseError as error:
-                        replies.append(error)
+            replies = await link.wire.ask(self.commands, self.timeout)
         except BaseException:
             await link.connection.disconnect(nowait=True)
             raise

@@ -6,10 +6,10 @@ from transit_redis.core import codec
 from transit_redis.core.errors import NotFound, TooLarge
 from transit_redis.core.ids import PactId, checked_name
 from transit_redis.store import jobs, listing
-from transit_redis.store.admission import Receipt
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call, always
 from transit_redis.store.flow import Flow
+from transit_redis.store.receipts import Receipt
 
 MAX_NOTE_BYTES = 1024 * 1024
 

@@ -27,6 +27,7 @@ from transit_redis.store.attempt import may_move
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call, always
 from transit_redis.store.flow import Flow
+from transit_redis.store.links import pack_command
 from transit_redis.store.senders import Identity
 
 T_co = TypeVar("T_co", covariant=True)
@@ -53,6 +54,15 @@ _WINDOW_BYTES = 1024 * 1024
 _AVOID_SECONDS = 5.0
 
 _turns = itertools.count(random.randrange(ids.MAX_PARTITIONS))
+
+
+def subject(script: str, location: Location, args: Mapping[str, Any]) -> bytes:
+    return bytes(msgpack.packb((script, location, args), buf_size=1024))
+
+
+def digest(subject: bytes, rest: Sequence[bytes]) -> str:
+    """What tells a repeat of a request from other contents under its identity."""
+    return hashlib.sha1(pack_command((subject, *rest)), usedforsecurity=False).hexdigest()
 
 
 class Mutation(Call):
@@ -85,13 +95,12 @@ class Mutation(Call):
 
     def guard_args(self, client: Client) -> dict[str, Any]:
         installation, horizon = self.stamped(client)
-        contents = msgpack.packb((self.script, self.location, self.args, self.rest), buf_size=1024)
         return {
             "sender": self.identity.sender,
             "sequence": self.identity.sequence,
             "installation": installation,
             "horizon": horizon,
-            "digest": hashlib.sha1(contents, usedforsecurity=False).hexdigest(),
+            "digest": digest(subject(self.script, self.location, self.args), self.rest),
         }
 
     def pack(self, client: Client) -> bytes:

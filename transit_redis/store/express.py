@@ -1,0 +1,176 @@
+"""The commonest enqueue: one job, with no flow control and no idempotency key.
+
+Coroutines that enqueue alike jobs at the same time share a script call. Each still makes a request
+of its own, with its own guard, so one that ends in doubt can be submitted or reconciled alone.
+"""
+
+import asyncio
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from transit_redis.core import ids
+from transit_redis.core.errors import TransitError, Uncertain
+from transit_redis.core.ids import Location
+from transit_redis.store import requests
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow, arun, run
+from transit_redis.store.opening import Resized
+from transit_redis.store.receipts import Receipt
+from transit_redis.store.requests import Mutation
+from transit_redis.store.senders import Identity
+
+_JOBS_PER_CALL = 250
+_BYTES_PER_CALL = 1024 * 1024
+
+
+def _args_alone(header: bytes) -> dict[str, Any]:
+    return {"header": header, "after": "", "key": "", "fingerprint": ""}
+
+
+@functools.lru_cache(maxsize=256)
+def _subject_alone(header: bytes, location: Location) -> bytes:
+    return requests.subject("enqueue", location, _args_alone(header))
+
+
+class SharedCall(Mutation):
+    """A request of the `enqueue` script for each payload, all in one call of `enqueue_each`."""
+
+    def __init__(self, client: Client, queue: str, header: bytes, payloads: list[bytes]) -> None:
+        self.identities = [client.senders.take() for _ in payloads]
+        location = Location(requests.next_partition(client), queue)
+        super().__init__(self.identities[0], "enqueue_each", location, {"header": header}, payloads)
+        self.may_move = client.known_partitions > 1
+
+    def pack(self, client: Client) -> bytes:
+        header, (installation, horizon) = self.args["header"], self.stamped(client)
+        subject = _subject_alone(header, self.location)
+        senders, sequences = zip(*self.identities, strict=True)
+        digests = [requests.digest(subject, (payload,)) for payload in self.rest]
+        args = {"header": header, "installation": installation, "horizon": horizon}
+        rest = (*senders, *sequences, *digests, *self.rest)
+        return client.pack(self.script, self.location, args, rest)
+
+    def alone(self, identity: Identity, payload: bytes) -> Mutation:
+        args = _args_alone(self.args["header"])
+        part = Mutation(identity, "enqueue", self.location, args, [payload])
+        part.stamp, part.may_have_run = self.stamp, self.may_have_run
+        return part
+
+
+def _admit(
+    client: Client, queue: str, header: bytes, payloads: list[bytes]
+) -> Flow[Sequence[Receipt | Uncertain]]:
+    while True:
+        if not client.known_partitions:
+            yield from client.partitions()
+        senders, call = client.senders, SharedCall(client, queue, header, payloads)
+        try:
+            (reply,) = yield from requests.send(client, [call])
+        except Resized:
+            if call.may_have_run:
+                raise
+        except Uncertain as error:
+            parts = map(call.alone, call.identities, payloads)
+            return [_in_doubt(error, requests.freeze(client, [part])) for part in parts]
+        else:
+            moment = client.seen[call.location.partition] = reply.decode().partition(" ")[2]
+            receipts = []
+            for identity in call.identities:
+                senders.give_back(identity)
+                receipts.append(Receipt(ids.request_identity(*identity), moment, call.location, 1))
+            return receipts
+
+
+def _in_doubt(shared: Uncertain, request: requests.Request[Any]) -> Uncertain:
+    own = Uncertain(str(shared), request)
+    own.__cause__ = shared.__cause__
+    return own
+
+
+class _Party:
+    """The callers on one event loop whose jobs are alike, while any of their calls is under way."""
+
+    def __init__(self) -> None:
+        self.callers = 0
+        self._payloads: list[bytes] = []
+        self._outcomes: list[asyncio.Future[Receipt | Uncertain]] = []
+        self._bytes = 0
+
+    def join(self, job: "Express") -> "asyncio.Future[Receipt | Uncertain]":
+        """The call is made at the loop's next turn, with all who have joined by then."""
+        loop = asyncio.get_running_loop()
+        if not 0 < len(self._payloads) < _JOBS_PER_CALL or self._bytes >= _BYTES_PER_CALL:
+            self._payloads, self._outcomes, self._bytes = [], [], 0
+            # A task of its own, so that a caller who is cancelled takes no other with it.
+            task = loop.create_task(self._call(job, self._payloads, self._outcomes))
+            _calls.add(task)
+            task.add_done_callback(_calls.discard)
+        self._payloads.append(job.payload)
+        self._outcomes.append(outcome := loop.create_future())
+        self._bytes += len(job.payload)
+        return outcome
+
+    async def _call(
+        self,
+        job: "Express",
+        payloads: list[bytes],
+        outcomes: "list[asyncio.Future[Receipt | Uncertain]]",
+    ) -> None:
+        if payloads is self._payloads:
+            self._payloads = []
+        try:
+            answers = await arun(_admit(job.client, job.queue, job.header, payloads))
+        except Exception as error:
+            for outcome in outcomes:
+                if not outcome.done():
+                    outcome.set_exception(_copy_of(error))
+        else:
+            for outcome, answer in zip(outcomes, answers, strict=True):
+                if not outcome.done():
+                    outcome.set_result(answer)
+        finally:
+            for outcome in outcomes:
+                outcome.cancel()
+
+
+def _copy_of(error: Exception) -> Exception:
+    """Or each caller's traceback would grow by the frames of all the others."""
+    return copy.copy(error) if isinstance(error, TransitError) else error
+
+
+class Express(NamedTuple):
+    """The effect of admitting one job. Its result is the receipt."""
+
+    client: Client
+    queue: str
+    header: bytes
+    payload: bytes
+
+    def perform(self) -> Receipt:
+        return _receipt(run(_admit(self.client, self.queue, self.header, [self.payload]))[0])
+
+    async def aperform(self) -> Receipt:
+        client, queue, header, payload = self
+        key = (asyncio.get_running_loop(), client, client.guise, queue, header)
+        party = _parties.get(key) or _parties.setdefault(key, _Party())
+        party.callers += 1
+        try:
+            if party.callers > 1:
+                return _receipt(await party.join(self))
+            return _receipt((await arun(_admit(client, queue, header, [payload])))[0])
+        finally:
+            party.callers -= 1
+            if not party.callers:
+                del _parties[key]
+
+
+_parties: dict[object, _Party] = {}
+_calls: set["asyncio.Task[None]"] = set()
+
+
+def _receipt(outcome: Receipt | Uncertain) -> Receipt:
+    if isinstance(outcome, Uncertain):
+        raise outcome
+    return outcome
