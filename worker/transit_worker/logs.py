@@ -10,7 +10,7 @@ from transit_redis import Invalid
 from transit_redis.api.context import running
 from transit_redis.api.executor import Run
 from transit_redis.core.mail import Need
-from transit_worker.showing import as_text, plain
+from transit_worker.showing import as_lines, plain
 
 log = logging.getLogger("transit")
 
@@ -27,7 +27,7 @@ class _Text(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         # Later lines are indented, so that no text from a job can pass for a record of its own.
-        return "\n    ".join(map(as_text, super().format(record).split("\n")))
+        return as_lines(super().format(record)).replace("\n", "\n    ")
 
 
 class _Json(logging.Formatter):

@@ -21,6 +21,11 @@ def as_text(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def as_lines(text: str) -> str:
+    """The same, but it keeps the line breaks."""
+    return "\n".join(map(as_text, text.split("\n")))
+
+
 def plain(value: Any) -> Any:
     """The nearest that JSON has."""
     match value:

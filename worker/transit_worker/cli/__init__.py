@@ -1,47 +1,62 @@
 """The `transit` command."""
 
+import importlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import click
 
-from transit_worker.cli import (
-    celery,
-    dev,
-    doctor,
-    enqueue,
-    handoff,
-    health,
-    jobs,
-    principals,
-    processes,
-    queues,
-    realm,
-    rq,
-    status,
-    top,
-    web,
-    worker,
+from transit_redis import TransitError
+from transit_worker.showing import as_lines
+
+# Each is defined under its own name, in the module of that name.
+_NAMES = (
+    "celery",
+    "dev",
+    "doctor",
+    "enqueue",
+    "health",
+    "jobs",
+    "principals",
+    "processes",
+    "queues",
+    "realm",
+    "rq",
+    "status",
+    "top",
+    "web",
+    "worker",
 )
-from transit_worker.cli.common import Commands
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+class _Subcommands(Mapping[str, click.Command]):
+    """Imports each when it is asked for, so that a probe or a worker pays for no other."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in _NAMES:
+            raise KeyError(name)
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+class _Transit(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TransitError as error:
+            text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            raise click.ClickException(as_lines(text)) from None
+
+
+@click.group(
+    cls=_Transit, commands=_Subcommands(), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="transit-redis")
 def main() -> None:
     """Run and operate Transit's queues."""
-
-
-main.add_command(worker.worker)
-main.add_command(dev.dev)
-main.add_command(enqueue.enqueue)
-main.add_command(status.status)
-main.add_command(top.top)
-main.add_command(jobs.jobs)
-main.add_command(doctor.doctor)
-main.add_command(health.health)
-main.add_command(web.web)
-main.add_command(queues.queues)
-main.add_command(processes.processes)
-processes.processes.add_command(handoff.handoff)
-main.add_command(realm.realm)
-main.add_command(rq.rq)
-main.add_command(celery.celery)
-main.add_command(principals.principals)

@@ -1,4 +1,4 @@
-"""What all commands share: where the realm is, and how errors and results are shown."""
+"""What all commands share: where the realm is, and how results are shown."""
 
 import functools
 import json
@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from transit_redis import App, Invalid, NotFound, TransitError
+from transit_redis import App, Invalid, NotFound
 from transit_redis.store.flow import run
 from transit_redis.store.settings import DEFAULT_REALM
 from transit_redis.store.urls import DEFAULT_URL
-from transit_worker.showing import as_text, plain
+from transit_worker.showing import as_lines, as_text, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,15 +24,6 @@ _SETTINGS = {
     "realm": f"The realm.  [default: {DEFAULT_REALM}]",
     "token": "The token of a secured realm.",
 }
-
-
-class Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except TransitError as error:
-            text = "\n".join([str(error), *getattr(error, "__notes__", ())])
-            raise click.ClickException(_as_lines(text)) from None
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -142,8 +133,4 @@ def utc(moment: datetime | None) -> str:
 
 
 def print_text(text: str, *, err: bool = False) -> None:
-    click.echo(_as_lines(text), err=err)
-
-
-def _as_lines(text: str) -> str:
-    return "\n".join(map(as_text, text.split("\n")))
+    click.echo(as_lines(text), err=err)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from transit_worker.cli.common import app_for, print_text, with_settings
-from transit_worker.cli.processes import find_process
+from transit_worker.cli.selecting import find_process
 
 
 @click.command()

@@ -16,7 +16,7 @@ from transit_worker.cli.common import (
     print_text,
     with_settings,
 )
-from transit_worker.cli.processes import find_process
+from transit_worker.cli.selecting import find_process
 
 _name = click.argument("name")
 

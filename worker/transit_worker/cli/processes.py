@@ -2,18 +2,16 @@
 
 import dataclasses
 import json
-from typing import Any
 
 import click
 
-from transit_redis import App, NotFound, ProcessInfo, Ref
+from transit_redis import ProcessInfo
 from transit_redis.api.processes.info import Discard, Unread
 from transit_redis.core import ids
 from transit_redis.core.units import to_datetime
 from transit_redis.core.wording import brief
 from transit_redis.store import processes as store
 from transit_redis.store.flow import run
-from transit_worker import finding
 from transit_worker.cli.common import (
     app_for,
     json_option,
@@ -25,16 +23,11 @@ from transit_worker.cli.common import (
     utc,
     with_settings,
 )
+from transit_worker.cli.handoff import handoff
+from transit_worker.cli.selecting import find_process
 from transit_worker.showing import plain
 
 _target = click.argument("process", metavar="PID_OR_NAME")
-
-
-def find_process(app: App, process: str) -> Ref[Any]:
-    try:
-        return run(finding.find_process(app, process))
-    except NotFound as error:
-        raise NotFound(f"{error} See: transit processes list") from None
 
 
 def _inputs(discard: Discard) -> str:
@@ -43,7 +36,7 @@ def _inputs(discard: Discard) -> str:
     return f"{span} ({discard.method})"
 
 
-@click.group()
+@click.group(commands=[handoff])
 def processes() -> None:
     """Look at durable processes, and get stuck ones going."""
 

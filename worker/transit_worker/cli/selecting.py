@@ -1,4 +1,4 @@
-"""How `transit jobs` is told which jobs are meant: by id, or by filters."""
+"""How a command is told which jobs or which process is meant: by id, name or filters."""
 
 import functools
 import re
@@ -9,9 +9,11 @@ from typing import Any
 
 import click
 
-from transit_redis import App, Invalid, Job, NotFound, Status
+from transit_redis import App, Invalid, Job, NotFound, Ref, Status
 from transit_redis.api.listing import Filter
 from transit_redis.core.units import to_datetime
+from transit_redis.store.flow import run
+from transit_worker import finding
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)")
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -29,6 +31,13 @@ def find_job(app: App, text: str) -> Job[Any]:
         raise NotFound(
             f"{text!r:.200} is neither a job's id nor its alias. See: transit jobs list"
         ) from None
+
+
+def find_process(app: App, process: str) -> Ref[Any]:
+    try:
+        return run(finding.find_process(app, process))
+    except NotFound as error:
+        raise NotFound(f"{error} See: transit processes list") from None
 
 
 def redis_time(app: App) -> datetime:
