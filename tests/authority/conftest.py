@@ -1,12 +1,11 @@
 import contextlib
 
 import pytest
-from click.testing import CliRunner
 
 from tests.apps import journal
 from tests.apps.fixtures import serve, stage
+from tests.support.commands import run_transit
 from transit_redis import Writes
-from transit_worker.cli import main
 
 __all__ = ["serve", "stage"]
 
@@ -65,8 +64,7 @@ def transit(server, realm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line, token=None, url=server.url):
-        environment = {"TRANSIT_URL": url, "TRANSIT_REALM": realm, "TRANSIT_TOKEN": token}
-        return CliRunner().invoke(main, line, env=environment, catch_exceptions=False)
+        return run_transit(line.split(), url, realm, token)
 
     return run
 

@@ -184,4 +184,4 @@ def test_the_old_worker_comes_back_with_its_old_token_and_commits_nothing(
     assert {admin.enqueue("sync", ["job"]).result(PATIENT) for _ in range(4)} == {old_runner}
 
     done = transit("processes handoff journal --to-anyone", admin.settings.token)
-    assert process.call("note", "back").result(PATIENT) == old_runner, done.output
+    assert process.call("note", "back").result(PATIENT) == old_runner, done.stderr

@@ -177,26 +177,26 @@ def test_the_commands_take_a_realm_from_open_to_rotated(transit, connect):
     root = transit("realm secure").stdout.strip()
     assert "secured already" in transit("realm secure").stderr
     again = transit("realm secure", root)
-    assert (again.exit_code, again.stdout) == (0, "")
+    assert (again.returncode, again.stdout) == (0, "")
     web = transit("principals add web", root).stdout.strip()
     pid = connect(root).spawn(Actor(), name="named").pid
     for line in ("web send read --queue default", "web send --process named"):
         assert "now has" in transit(f"principals grant {line}", root).stdout
-    assert transit("enqueue echo", web).exit_code == 0
+    assert transit("enqueue echo", web).returncode == 0
     assert "lacks administer" in transit("principals list", web).stderr
     assert "Give one of" in transit("principals grant web send", root).stderr
 
     revoked = transit("principals revoke web send --process named", root)
-    assert (revoked.exit_code, pid in revoked.stdout) == (1, True)
+    assert (revoked.returncode, pid in revoked.stdout) == (1, True)
     assert "can still do that, by send on the queue 'default'" in revoked.stderr
-    assert transit("principals revoke web send -q default", root).exit_code == 0
+    assert transit("principals revoke web send -q default", root).returncode == 0
 
     newer = transit("principals rotate web --keep-old", root).stdout.strip()
     listed = json.loads(transit("principals list --json", root).stdout)[1]
     grants = [{"right": "read", "scope": "queue:default", "partial": False}]
     assert listed == {"name": "web", "tokens": 2, "grants": grants}
     transit("principals rotate web --finish", root)
-    assert [transit("queues list", token).exit_code for token in (web, newer)] == [1, 0]
+    assert [transit("queues list", token).returncode for token in (web, newer)] == [1, 0]
     root = transit("principals rotate admin", root).stdout.strip()
-    assert transit("principals remove web", root).exit_code == 0
+    assert transit("principals remove web", root).returncode == 0
     assert "web" not in transit("principals list", root).stdout

@@ -4,14 +4,14 @@ import sys
 
 import pytest
 
-from tests.apps.fixtures import actors_app, serve, serve_actors, stage
+from tests.apps.fixtures import serve, stage
 
-__all__ = ["actors_app", "serve", "serve_actors", "stage"]
+__all__ = ["serve", "stage"]
 
 
 @pytest.fixture
 def transit(server, realm, tmp_path):
-    """Runs the command in `tmp_path`, for the test's own realm."""
+    """Runs the command in an OS process of its own, in `tmp_path`, for the test's own realm."""
 
     def run(*arguments, url=None, stdin=b""):
         finished = subprocess.run(
