@@ -1,4 +1,4 @@
-"""`transit realm init`"""
+"""`transit realm init`, and the commands that must leave creating a realm to it."""
 
 import json
 
@@ -59,3 +59,23 @@ def test_a_refused_command_acknowledges_nothing(transit, flushed):
 
     with pytest.raises(HistoryLost):
         flushed.spawn(Actor(), name="account", exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "queues list",
+        "queues resume mail",
+        "processes list",
+        *(f"processes {verb} account" for verb in ("show", "retry", "discard", "retire")),
+        "processes handoff account --to-anyone",
+        "principals list",
+        *(f"principals {verb} web read --everything" for verb in ("grant", "revoke")),
+        *(f"principals {verb} web" for verb in ("rotate", "remove")),
+    ],
+)
+def test_a_command_that_adds_nothing_creates_no_realm(transit, server, realm, line):
+    """After a flush, it would let an app with `create=False` start its processes afresh."""
+    assert transit(*line.split()).returncode in (0, 1)
+
+    assert server.dump(f"transit:{realm}:*") == {}

@@ -17,6 +17,7 @@ from transit_redis.store.urls import DEFAULT_URL
 from transit_worker.showing import as_lines, as_text, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _DAY = 86400
 _SETTINGS = {
@@ -62,18 +63,6 @@ def reader_for(settings: dict[str, str]) -> App:
     return app
 
 
-def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
-    def refuse_nan(_context: object, _option: object, value: float) -> float:
-        if math.isnan(value):
-            raise click.BadParameter("it must be a number of seconds.")
-        return value
-
-    kind = click.FloatRange(least, _DAY)
-    return click.option(
-        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
-    )
-
-
 def existing_app(settings: dict[str, str]) -> App:
     """As `reader_for`, for a command that has nothing to say if there is no realm."""
     app = reader_for(settings)
@@ -84,6 +73,26 @@ def existing_app(settings: dict[str, str]) -> App:
             f"The realm {app.settings.realm!r} does not exist at {app.settings.address}."
         ) from None
     return app
+
+
+def unless_absent(read: Callable[[], T]) -> T | None:
+    """For a `reader_for` app, in a command to which no realm is as good as an empty one."""
+    try:
+        return read()
+    except NotFound:
+        return None
+
+
+def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
+    def refuse_nan(_context: object, _option: object, value: float) -> float:
+        if math.isnan(value):
+            raise click.BadParameter("it must be a number of seconds.")
+        return value
+
+    kind = click.FloatRange(least, _DAY)
+    return click.option(
+        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
+    )
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

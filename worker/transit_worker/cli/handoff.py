@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from transit_worker.cli.common import app_for, print_text, with_settings
+from transit_worker.cli.common import existing_app, print_text, with_settings
 from transit_worker.cli.selecting import find_process
 
 
@@ -32,7 +32,7 @@ def handoff(
     """Move a process to another principal, and shut out all others. It takes mail throughout."""
     if [to is not None, to_anyone, resume, abort].count(True) != 1:
         raise click.UsageError("Give one of --to, --to-anyone, --resume and --abort.")
-    app = app_for(settings)
+    app = existing_app(settings)
     ref = find_process(app, process)
     manager = app.handoff(record or f"handoff-{ref.pid.partition('.')[0]}.json")
     if abort:

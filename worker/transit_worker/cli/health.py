@@ -8,7 +8,14 @@ import click
 from transit_redis import NotFound, TransitError
 from transit_redis.store.flow import run
 from transit_worker import vitals
-from transit_worker.cli.common import app_for, json_option, print_json, print_text, with_settings
+from transit_worker.cli.common import (
+    app_for,
+    json_option,
+    print_json,
+    print_text,
+    reader_for,
+    with_settings,
+)
 from transit_worker.vitals import Vitals
 
 _EXIT_CODES = {"healthy": 0, "stuck": 1, "absent": 1, "redis-down": 3, "starting": 4}
@@ -28,9 +35,8 @@ def _is_given(name: str, settings: dict[str, str]) -> bool:
 
 
 def _ask_redis(settings: dict[str, str]) -> str | None:
-    app = app_for(settings)
-    # A realm that a probe made would have the wrong name or size, and would hide a flush.
-    app.configure(deadline=_PATIENCE, create=False)
+    app = reader_for(settings)
+    app.configure(deadline=_PATIENCE)
     try:
         run(app.client.execute(0, []))
     except NotFound:

@@ -10,10 +10,13 @@ from transit_redis import App, Grant, Principal, Right
 from transit_redis.core.grants import scope_of
 from transit_worker.cli.common import (
     app_for,
+    existing_app,
     json_option,
     print_json,
     print_table,
     print_text,
+    reader_for,
+    unless_absent,
     with_settings,
 )
 from transit_worker.cli.selecting import find_process
@@ -41,7 +44,7 @@ def _with_grants(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(name: str, rights: tuple[str, ...], settings: dict[str, str], **scope: Any) -> None:
         if sum(value not in (None, False) for value in scope.values()) != 1:
             raise click.UsageError("Give one of --queue, --process, --resource and --everything.")
-        app = app_for(settings)
+        app = existing_app(settings)
         if scope["process"] is not None:
             scope["process"] = find_process(app, scope["process"]).pid
         command(app, name, [Grant.checked(right, scope_of(**scope)) for right in rights], scope)
@@ -91,7 +94,7 @@ def rotate(name: str, keep_old: bool, finish: bool, settings: dict[str, str]) ->
     """Print a new token for a principal, and end its old ones."""
     if keep_old and finish:
         raise click.UsageError("--finish ends a rotation that --keep-old began. Give one.")
-    app = app_for(settings)
+    app = existing_app(settings)
     if not finish:
         # It is shown before the old ones go, in case that step fails.
         show_token(name, app.principals.rotate(name, keep_old=True))
@@ -105,7 +108,7 @@ def rotate(name: str, keep_old: bool, finish: bool, settings: dict[str, str]) ->
 @with_settings
 def remove(name: str, settings: dict[str, str]) -> None:
     """Remove a principal, with its tokens and its grants."""
-    app_for(settings).principals.remove(name)
+    existing_app(settings).principals.remove(name)
     click.echo(f"Removed {name}.")
 
 
@@ -119,8 +122,8 @@ def _described(principal: Principal) -> list[str]:
 @with_settings
 def list_principals(as_json: bool, settings: dict[str, str]) -> None:
     """List the principals and their grants."""
-    app = app_for(settings)
-    found = app.principals.list()
+    app = reader_for(settings)
+    found = unless_absent(app.principals.list) or []
     if as_json:
         print_json(
             [
@@ -136,5 +139,5 @@ def list_principals(as_json: bool, settings: dict[str, str]) -> None:
     rows = [[each.name, each.tokens, text] for each in found for text in _described(each) or ["-"]]
     if rows:
         print_table(["principal", "tokens", "grant"], rows)
-    if not app.principals.whoami():
+    if not unless_absent(app.principals.whoami):
         click.echo("The realm is open, so no grant is checked. See: transit realm secure")

@@ -13,13 +13,15 @@ from transit_redis.core.wording import brief
 from transit_redis.store import processes as store
 from transit_redis.store.flow import run
 from transit_worker.cli.common import (
-    app_for,
+    existing_app,
     json_option,
     print_facts,
     print_json,
     print_quoted,
     print_table,
     print_text,
+    reader_for,
+    unless_absent,
     utc,
     with_settings,
 )
@@ -48,7 +50,8 @@ def processes() -> None:
 @with_settings
 def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str, str]) -> None:
     """List processes, the stuck ones first."""
-    found = app_for(settings).processes(blocked=blocked, limit=limit + 1)
+    app = reader_for(settings)
+    found = unless_absent(lambda: app.processes(blocked=blocked, limit=limit + 1)) or []
     shown = found[:limit]
     if as_json:
         print_json([dataclasses.asdict(info) for info in shown])
@@ -73,7 +76,7 @@ def _unread_count(info: ProcessInfo) -> int:
 @with_settings
 def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     """Show a process: its state, its unread mail, and why it is stuck."""
-    app = app_for(settings)
+    app = existing_app(settings)
     ref = find_process(app, process)
     info = ref.info()
     stored = run(store.examine(app.client, ids.PactId.parse(ref.pid), "", "state")).wanted
@@ -140,7 +143,7 @@ def _facts(info: ProcessInfo) -> dict[str, object]:
 @with_settings
 def retry(process: str, settings: dict[str, str]) -> None:
     """Have a blocked process try its input again."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     ref.retry()
     print_text(f"{ref.pid} will try its input again.")
 
@@ -151,7 +154,7 @@ def retry(process: str, settings: dict[str, str]) -> None:
 @with_settings
 def discard(process: str, position: int | None, settings: dict[str, str]) -> None:
     """Drop the input that a process is stuck at. That is recorded, and its caller is told."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     consumed = ref.info().consumed
     ref.discard(position)
     done = [_inputs(each) for each in ref.info().discards if each.first > consumed]
@@ -163,5 +166,5 @@ def discard(process: str, position: int | None, settings: dict[str, str]) -> Non
 @with_settings
 def retire(process: str, settings: dict[str, str]) -> None:
     """End a process for good, and cancel its unread mail."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     print_text(f"{ref.pid} has retired." if ref.retire() else f"{ref.pid} had already retired.")

@@ -12,7 +12,9 @@ from transit_worker.cli.common import (
     json_option,
     print_json,
     print_text,
+    reader_for,
     table,
+    unless_absent,
     with_settings,
 )
 
@@ -50,7 +52,7 @@ def queues() -> None:
 @with_settings
 def list_queues(as_json: bool, settings: dict[str, str]) -> None:
     """Show how many jobs each queue has in each state."""
-    listed = app_for(settings).queues()
+    listed = unless_absent(reader_for(settings).queues) or []
     if as_json:
         print_json([dataclasses.asdict(queue) for queue in listed])
     else:
@@ -75,5 +77,5 @@ def pause(queue: str, settings: dict[str, str]) -> None:
 @with_settings
 def resume(queue: str, settings: dict[str, str]) -> None:
     """Let a paused queue go on."""
-    was_paused = app_for(settings).resume(queue)
+    was_paused = unless_absent(lambda: reader_for(settings).resume(queue))
     print_text(f"The queue {queue!r} {'has resumed' if was_paused else 'was not paused'}.")
