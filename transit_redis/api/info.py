@@ -1,11 +1,13 @@
 """A job's status and history, as users see them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.core import control, grants, records
+from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import PactId
 from transit_redis.core.mail import describe_task
 from transit_redis.core.records import Failure, Pact
@@ -71,7 +73,7 @@ class JobInfo:
     earlier_outcomes: list[Status]
     """How the runs before this one ended."""
     progress: Any = None
-    """What its latest attempt last reported."""
+    """What its latest attempt last reported, or why that cannot be decoded."""
     key: str | None = None
     waiting_for: str | None = None
     """Why it is `waiting`."""
@@ -105,8 +107,16 @@ def _waiting_for(stored: Stored) -> str | None:
     return _GATES.get(place.partition(":")[0])
 
 
+def readable(read: Callable[[], Any]) -> Any:
+    """The value, or why it cannot be decoded, which must not hide what would explain it."""
+    try:
+        return read()
+    except Invalid as error:
+        return str(error)
+
+
 def progress_of(app: "App", stored: Stored) -> Any:
-    return app.signature_of("").decode_result(stored.progress)
+    return readable(lambda: app.signature_of("").decode_result(stored.progress))
 
 
 def _error(pact: Pact, failure: Failure | None) -> str | None:

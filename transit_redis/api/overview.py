@@ -77,7 +77,6 @@ def survey(app: "App") -> Flow[Overview]:
         *problems.of_failures(stats, failures, to_datetime(now)),
         *problems.of_undelivered(undelivered, now),
     ]
-    noticed = [opened.lost_at for opened in client.opened.values() if opened.lost_at]
     return Overview(
         realm=app.settings.realm,
         at=to_datetime(now),
@@ -87,7 +86,7 @@ def survey(app: "App") -> Flow[Overview]:
         running=running,
         failures=failures,
         blocked_processes=blocked,
-        lost_data_at=to_datetime(min(noticed)) if noticed else None,
+        lost_data_at=diagnosis.loss_noticed_at(client),
     )
 
 

@@ -1,6 +1,7 @@
 """What is wrong with the servers that hold a realm, and what to change."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from transit_redis.core.errors import TransitError, Unavailable
@@ -40,13 +41,20 @@ def examine(client: Client) -> Flow[list[Finding]]:
             name = urls.show(node.address) if node and node.address else client.settings.address
             found = yield from _examine_server(client, partition)
             findings += [Finding(level, name, text) for level, text in found]
-    if noticed := [opened.lost_at for opened in client.opened.values() if opened.lost_at]:
+    if noticed := loss_noticed_at(client):
         text = (
-            f"It lost data, as noticed at {to_datetime(min(noticed)):%Y-%m-%d %H:%M:%S} UTC. "
+            f"It lost data, as noticed at {noticed:%Y-%m-%d %H:%M:%S} UTC. "
             "Restore it from a backup, or accept the loss with: transit realm init"
         )
         findings.append(Finding("error", f"realm {client.settings.realm}", text))
     return findings
+
+
+def loss_noticed_at(client: Client) -> datetime | None:
+    """The earliest that nobody has acknowledged, as of when each partition was last opened."""
+    # A copy, since another thread of a web server may be opening one.
+    noticed = [opened.lost_at for opened in list(client.opened.values()) if opened.lost_at]
+    return to_datetime(min(noticed)) if noticed else None
 
 
 def _ask(client: Client, partition: int, *words: str) -> Flow[Any]:

@@ -1,7 +1,6 @@
 """`transit jobs retry`, `cancel` and `delete`"""
 
 import contextlib
-import dataclasses
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -155,7 +154,7 @@ def _command(action: str, summary: str) -> click.Command:
                 return
             result = _by_filter(bulk, yes)
         if as_json:
-            print_json(dataclasses.asdict(result))
+            print_json(result)
         else:
             click.echo(f"{_DONE[action]} {count(result.done, 'job')}.")
             for reason, number in result.skipped.items():

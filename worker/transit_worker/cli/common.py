@@ -4,7 +4,6 @@ import functools
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import Any, TypeVar
 
 import click
@@ -135,10 +134,6 @@ def print_quoted(heading: str, error: str, traceback: str | None) -> None:
     """Indented, so that no text from a handler can pass for a line of ours."""
     text = traceback if traceback and error in traceback else f"{error}\n{traceback or ''}"
     print_text("\n  ".join([f"\n{heading}", *text.rstrip().split("\n")]))
-
-
-def utc(moment: datetime | None) -> str:
-    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
 
 
 def print_text(text: str, *, err: bool = False) -> None:

@@ -2,8 +2,7 @@
 
 import click
 
-from transit_redis.store import diagnosis, invariants
-from transit_redis.store.flow import run
+from transit_worker import reading
 from transit_worker.cli.common import app_for, json_option, print_json, with_settings
 from transit_worker.showing import as_text
 
@@ -16,8 +15,7 @@ def doctor(as_json: bool, settings: dict[str, str]) -> None:
 
     Exits with 1 on an error, but not on a warning.
     """
-    client = app_for(settings).client
-    findings = run(diagnosis.examine(client)) + run(invariants.examine(client))
+    findings = reading.findings(app_for(settings))
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:

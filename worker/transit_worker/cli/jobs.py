@@ -19,11 +19,11 @@ from transit_worker.cli.common import (
     print_json,
     print_quoted,
     print_table,
-    utc,
     with_settings,
 )
-from transit_worker.cli.selecting import Choice, find_job, redis_time, with_choice
-from transit_worker.showing import plain
+from transit_worker.cli.selecting import Choice, find_job, with_choice
+from transit_worker.reading import redis_time
+from transit_worker.showing import plain, utc
 
 _VALUE_CHARACTERS = 2000
 

@@ -7,11 +7,8 @@ import click
 
 from transit_redis import ProcessInfo
 from transit_redis.api.processes.info import Discard, Unread
-from transit_redis.core import ids
-from transit_redis.core.units import to_datetime
 from transit_redis.core.wording import brief
-from transit_redis.store import processes as store
-from transit_redis.store.flow import run
+from transit_worker import reading
 from transit_worker.cli.common import (
     existing_app,
     json_option,
@@ -22,12 +19,11 @@ from transit_worker.cli.common import (
     print_text,
     reader_for,
     unless_absent,
-    utc,
     with_settings,
 )
 from transit_worker.cli.handoff import handoff
 from transit_worker.cli.selecting import find_process
-from transit_worker.showing import plain
+from transit_worker.showing import plain, utc
 
 _target = click.argument("process", metavar="PID_OR_NAME")
 
@@ -44,7 +40,7 @@ def processes() -> None:
 
 
 @processes.command("list")
-@click.option("--blocked", is_flag=True, help="Only those that are blocked or damaged.")
+@click.option("--blocked", is_flag=True, help="Only those that are blocked, damaged or quiesced.")
 @click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
 @json_option
 @with_settings
@@ -54,20 +50,19 @@ def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str,
     found = unless_absent(lambda: app.processes(blocked=blocked, limit=limit + 1)) or []
     shown = found[:limit]
     if as_json:
-        print_json([dataclasses.asdict(info) for info in shown])
+        print_json(shown)
     elif not shown:
         click.echo("No process is blocked." if blocked else "There are no processes.")
     else:
         print_table(
             ["pid", "kind", "name", "status", "unread", "turns"],
-            [[i.pid, i.kind, i.name or "-", i.status, _unread_count(i), i.turns] for i in shown],
+            [
+                [i.pid, i.kind, i.name or "-", i.status, reading.unread_count(i), i.turns]
+                for i in shown
+            ],
         )
         if len(found) > limit:
             click.echo(f"There are more than these {limit:,}. Raise --limit to see them.")
-
-
-def _unread_count(info: ProcessInfo) -> int:
-    return info.admitted - info.consumed - info.cancelled
 
 
 @processes.command()
@@ -77,15 +72,9 @@ def _unread_count(info: ProcessInfo) -> int:
 def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     """Show a process: its state, its unread mail, and why it is stuck."""
     app = existing_app(settings)
-    ref = find_process(app, process)
-    info = ref.info()
-    stored = run(store.examine(app.client, ids.PactId.parse(ref.pid), "", "state")).wanted
-    state = plain(app.signature_of("").decode_result(stored)) if stored else None
-    undelivered = [
-        each._asdict() | {"at": to_datetime(each.at)}
-        for each in run(store.undelivered(app.client))
-        if ref.pid in (each.source, each.destination)
-    ]
+    info = find_process(app, process).info()
+    state = plain(reading.stored_state(app, info.pid))
+    undelivered = reading.undelivered(app, info.pid)
     if as_json:
         print_json(dataclasses.asdict(info) | {"state": state, "undelivered": undelivered})
         return

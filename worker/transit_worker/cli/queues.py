@@ -1,6 +1,5 @@
 """`transit queues`"""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 import click
@@ -54,7 +53,7 @@ def list_queues(as_json: bool, settings: dict[str, str]) -> None:
     """Show how many jobs each queue has in each state."""
     listed = unless_absent(reader_for(settings).queues) or []
     if as_json:
-        print_json([dataclasses.asdict(queue) for queue in listed])
+        print_json(listed)
     else:
         click.echo("\n".join(queue_lines(listed)))
 

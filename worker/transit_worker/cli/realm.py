@@ -11,6 +11,7 @@ from transit_redis.store import tokens
 from transit_redis.store.flow import run
 from transit_worker.cli.common import app_for, with_settings
 from transit_worker.cli.principals import show_token
+from transit_worker.showing import utc
 
 
 @click.group()
@@ -41,7 +42,7 @@ def init(
             f"The realm has {count(size, 'partition')} already, and that cannot be changed."
         )
     if lost_at := app.realm.init(replicas=replicas, fsync=fsync):
-        click.echo(f"Acknowledged the loss noticed at {lost_at:%Y-%m-%d %H:%M:%S} UTC.")
+        click.echo(f"Acknowledged the loss noticed at {utc(lost_at)}.")
     click.echo(
         f"The realm {app.settings.realm!r} at {app.settings.address} is ready, "
         f"with {count(size, 'partition')}."

@@ -14,6 +14,7 @@ from transit_redis.api.listing import Filter
 from transit_redis.core.units import to_datetime
 from transit_redis.store.flow import run
 from transit_worker import finding
+from transit_worker.reading import redis_time
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)")
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -38,11 +39,6 @@ def find_process(app: App, process: str) -> Ref[Any]:
         return run(finding.find_process(app, process))
     except NotFound as error:
         raise NotFound(f"{error} See: transit processes list") from None
-
-
-def redis_time(app: App) -> datetime:
-    """Jobs are stamped by Redis's clock, and this host's may be wrong."""
-    return to_datetime(app.client.now(0))
 
 
 class _When(click.ParamType):  # type: ignore[type-arg]

@@ -1,6 +1,5 @@
 """`transit status`"""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -30,6 +29,10 @@ def look(app: App) -> Overview:
         return app.overview()
     except NotFound:
         return Overview(app.settings.realm, datetime.now(UTC), [_ABSENT], [], [], [], [], 0, None)
+
+
+def title_of(app: App) -> str:
+    return f"Realm {app.settings.realm!r} at {app.settings.address}"
 
 
 def problem_lines(problems: Sequence[Problem], *, in_full: bool = True) -> Iterator[str]:
@@ -74,10 +77,10 @@ def status(check: bool, as_json: bool, settings: dict[str, str]) -> None:
     app = reader_for(settings)
     overview = look(app)
     if as_json:
-        print_json(dataclasses.asdict(overview))
+        print_json(overview)
     else:
         sections = (
-            [f"Realm {app.settings.realm!r} at {app.settings.address}"],
+            [title_of(app)],
             problem_lines(overview.problems),
             queue_lines(overview.queues),
             worker_lines(overview.workers),

@@ -16,10 +16,10 @@ import click
 from transit_redis import App, HistoryLost, Unavailable
 from transit_redis.api.overview import Overview
 from transit_redis.core.wording import age
-from transit_worker.cli.common import reader_for, seconds_option, table, utc, with_settings
+from transit_worker.cli.common import reader_for, seconds_option, table, with_settings
 from transit_worker.cli.queues import queue_lines
-from transit_worker.cli.status import look, problem_lines, worker_lines
-from transit_worker.showing import as_text, plain
+from transit_worker.cli.status import look, problem_lines, title_of, worker_lines
+from transit_worker.showing import as_text, plain, utc
 
 _PATIENCE = 2.0
 _SCREEN_WITHOUT_TERMINAL = 100
@@ -61,7 +61,7 @@ def frames(app: App) -> Iterator[Frame]:
 
 
 def lines(app: App, frame: Frame, height: int) -> list[str]:
-    overview, title = frame.overview, f"Realm {app.settings.realm!r} at {app.settings.address}"
+    overview, title = frame.overview, title_of(app)
     head = [f"{title}, as of {utc(overview.at)}" if overview else title]
     if frame.failure:
         head.append(click.style(as_text(frame.failure), fg="red", bold=True))

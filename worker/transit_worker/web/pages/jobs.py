@@ -1,15 +1,14 @@
 """The pages about jobs."""
 
-from collections.abc import Callable
-from typing import Any
-
 from starlette.responses import Response
 
-from transit_redis import Invalid, Status
+from transit_redis import Status
 from transit_redis.api.bulk import APPLIES_TO
+from transit_redis.api.info import readable
 from transit_redis.api.listing import NO_EXCEPTION
 from transit_redis.api.overview import group_failures
-from transit_worker.web.pages import charts, rendering
+from transit_worker.reading import redis_time
+from transit_worker.web.pages import charts
 from transit_worker.web.pages.filters import Chosen
 from transit_worker.web.pages.rendering import render
 from transit_worker.web.visit import Visit
@@ -56,14 +55,6 @@ def failures(visit: Visit) -> Response:
     )
 
 
-def readable(read: Callable[[], Any]) -> Any:
-    """A value that cannot be decoded must not hide the page that would explain it."""
-    try:
-        return read()
-    except Invalid as error:
-        return str(error)
-
-
 def job(visit: Visit) -> Response:
     handle = visit.app.job(visit.subject)
     info = handle.info()
@@ -71,7 +62,7 @@ def job(visit: Visit) -> Response:
         visit,
         "job.html",
         job=info,
-        timeline=charts.timeline(info, rendering.now(visit)),
+        timeline=charts.timeline(info, redis_time(visit.app)),
         result=readable(lambda: handle.result(0)) if info.status is Status.SUCCEEDED else None,
         arguments=readable(handle.arguments),
         actions=[action for action, statuses in APPLIES_TO.items() if info.status in statuses],

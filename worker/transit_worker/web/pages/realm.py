@@ -5,8 +5,9 @@ from starlette.responses import Response
 from transit_redis import Invalid, NotFound, NotGranted
 from transit_redis.api import timetable
 from transit_redis.api import workers as live
-from transit_redis.store import diagnosis, invariants, presence, queues, rates
+from transit_redis.store import diagnosis, presence, queues, rates
 from transit_redis.store.flow import run
+from transit_worker import reading
 from transit_worker.web.pages import charts
 from transit_worker.web.pages.rendering import render
 from transit_worker.web.visit import Visit
@@ -68,7 +69,6 @@ def doctor(visit: Visit) -> Response:
     # It asks Redis about itself by plain commands, which no grant binds.
     if not visit.app.principals.may("read", everything=True):
         raise NotGranted(f"The principal {visit.principal!r} lacks read on everything.")
-    client = visit.app.client
-    findings = run(diagnosis.examine(client)) + run(invariants.examine(client))
-    has_lost = any(opened.lost_at for opened in list(client.opened.values()))
+    findings = reading.findings(visit.app)
+    has_lost = diagnosis.loss_noticed_at(visit.app.client) is not None
     return render(visit, "doctor.html", findings=findings, has_lost=has_lost)

@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-from datetime import datetime
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,8 +13,8 @@ from starlette.responses import RedirectResponse, Response
 
 from transit_redis.core import wording
 from transit_redis.core.mail import describe_task
-from transit_redis.core.units import to_datetime
-from transit_worker.showing import as_text, plain
+from transit_worker.reading import redis_time, unread_count
+from transit_worker.showing import as_text, plain, utc
 from transit_worker.web import assets, guards
 from transit_worker.web.refusals import Refusal
 from transit_worker.web.visit import Visit
@@ -70,14 +69,10 @@ _templates.filters |= {
     "number": "{:,}".format,
     "rate": rate,
     "task": describe_task,
-    "utc": lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+    "unread_count": unread_count,
+    "utc": utc,
     "value": lambda value: _cut(json.dumps(plain(value), indent=2, ensure_ascii=False)),
 }
-
-
-def now(visit: Visit) -> datetime:
-    """By Redis's clock, as are the times that it is compared with."""
-    return to_datetime(visit.app.client.now(0))
 
 
 def here(visit: Visit) -> str:
@@ -110,7 +105,7 @@ def render(visit: Visit, template: str, status_code: int = 200, /, **context: An
         url=visit.url,
         here=here(visit),
         may=may,
-        now=now(visit) if visit.is_admitted and visit.app.client.opened else None,
+        now=redis_time(visit.app) if visit.is_admitted and visit.app.client.opened else None,
         notice=notice,
         version=assets.VERSION,
         **context,
