@@ -50,8 +50,7 @@ def examine(client: Client) -> Flow[list[Finding]]:
 
 
 def shortfalls(client: Client, location: Location) -> Flow[dict[str, int]]:
-    flat = yield from client.call("audit", location, {})
-    return {name.decode(): number for name, number in zip(flat[::2], flat[1::2], strict=True)}
+    return dict(queues.pairs((yield from client.call("audit", location, {}))))
 
 
 def _counts(

@@ -114,7 +114,7 @@ def page(
     is_wanted: Callable[[PactId, Stored], bool],
 ) -> Flow[tuple[list[Row], str | None]]:
     """Returns up to `limit` jobs, and a cursor unless there are no more."""
-    statuses, queue, task = scope[:3]
+    statuses, queue, task = scope.statuses, scope.queue, scope.task
     locations = yield from locations_of(client, queue, task)
     # A queue that is named must be readable. Otherwise the locations are those that are.
     asked = locations[:1] if queue is None else [Location(0, queue)]
@@ -166,12 +166,8 @@ def parked_processes(
 
 def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
     """Those that such a job has ever been enqueued in."""
-    found = []
-    for partition in range((yield from client.partitions())):
-        routes, _ = yield from queues.survey(client, partition, queues.Routes())
-        names = {name for name, its_task in routes.pairs if task in (None, its_task)}
-        found += [Location(partition, name) for name in sorted(names) if queue in (None, name)]
-    return found
+    found = yield from queues.locations(client, task=task)
+    return [each for each in found if queue in (None, each.queue)]
 
 
 def summarize(

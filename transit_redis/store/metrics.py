@@ -1,6 +1,5 @@
 """The realm's Prometheus metrics, as far as the caller may read them."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any, Literal
 
 from transit_redis.core import run_times
 from transit_redis.core.errors import NotGranted
-from transit_redis.core.exposition import CONTENT_TYPE, Sample, family, number
+from transit_redis.core.exposition import Sample, family, number
 from transit_redis.core.ids import Location
 from transit_redis.store import presence, queues
 from transit_redis.store.client import Client
@@ -16,11 +15,7 @@ from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
 from transit_redis.store.queues import QueueStats
 
-__all__ = ["CONTENT_TYPE", "ask_each", "scrape"]
-
-OTHER_TASKS = "(other)"
-# Redis serves nobody else while it works through what one client has sent.
-_QUEUES_PER_TRIP = 2
+_OTHER_TASKS = "(other)"
 
 
 @dataclass
@@ -41,25 +36,13 @@ class _Queue:
         for name, count in queues.pairs(task_counts):
             task, _, what = name.rpartition("\t")
             if "\t" in name and what:
-                self.tasks[task or OTHER_TASKS][what] += int(count)
-
-
-def ask_each(
-    client: Client, locations: list[Location], calls: Callable[[Location], list[Call]]
-) -> Flow[list[list[Any]]]:
-    """The replies to each location's calls, a few locations to a round trip."""
-    answers = []
-    for partition, group in itertools.groupby(locations, lambda location: location.partition):
-        while some := [calls(each) for each in itertools.islice(group, _QUEUES_PER_TRIP)]:
-            replies = iter((yield from client.execute(partition, list(itertools.chain(*some)))))
-            answers += [list(itertools.islice(replies, len(asked))) for asked in some]
-    return answers
+                self.tasks[task or _OTHER_TASKS][what] += int(count)
 
 
 def scrape(client: Client) -> Flow[str]:
     """It raises if a partition is away, since a partial sum would pass for a counter's reset."""
     locations = yield from queues.locations(client)
-    answers = yield from ask_each(
+    answers = yield from queues.ask_each(
         client, locations, lambda each: [Call("stats", each, {}), Call("measure", each, {})]
     )
     found = {name: _Queue(QueueStats(name)) for name in sorted({each.queue for each in locations})}

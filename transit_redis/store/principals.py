@@ -97,7 +97,7 @@ def _grants(
     return min(words, default="same")
 
 
-def everywhere(client: Client, what: str, step: Callable[[int], Flow[str]]) -> Flow[set[str]]:
+def _everywhere(client: Client, what: str, step: Callable[[int], Flow[str]]) -> Flow[set[str]]:
     """A partition that fails holds up no other, and the error says which were not reached."""
     partitions = range((yield from client.partitions()))
     words: list[str] = []
@@ -136,7 +136,7 @@ def add(client: Client, name: str, token: str) -> Flow[None]:
         raise Conflict(f"There is a principal {name!r} already. To get a new token, rotate it.")
     action = "replace" if any(has_it) else "add"
     hashes = [tokens.stored_hash(client.settings.realm, token)]
-    yield from everywhere(
+    yield from _everywhere(
         client, f"Adding {name}", lambda partition: _govern(client, partition, action, name, hashes)
     )
 
@@ -144,7 +144,7 @@ def add(client: Client, name: str, token: str) -> Flow[None]:
 def _change(
     client: Client, what: str, name: str, step: Callable[[int], Flow[str]]
 ) -> Flow[set[str]]:
-    words = yield from everywhere(client, what, step)
+    words = yield from _everywhere(client, what, step)
     if words == {"unknown"}:
         raise _unknown(name)
     return words
@@ -218,7 +218,7 @@ def secure(client: Client, name: str, token: str) -> Flow[None]:
                 yield from _grants(client, partition, "grant", each, copy.grants)
         return (yield from _govern(client, partition, "secure", name))
 
-    yield from everywhere(client, "Securing the realm", step)
+    yield from _everywhere(client, "Securing the realm", step)
 
 
 def _in_common(found: list[Roster]) -> Roster:

@@ -1,6 +1,7 @@
 """Queues as a whole: which exist, what they hold, waiting for work, and sweeping."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from transit_redis.store.commands import Call, Plain, always
 from transit_redis.store.exchange import Outlook
 from transit_redis.store.flow import Flow, Pause
 
+# Redis serves nobody else while it works through what one client has sent.
+_QUEUES_PER_TRIP = 2
+
 
 class Routes(NamedTuple):
     """Which tasks have been enqueued on which queues of a partition."""
@@ -18,8 +22,8 @@ class Routes(NamedTuple):
     version: str = ""
     pairs: Sequence[tuple[str, str]] = ()
 
-    def queues(self) -> list[str]:
-        return sorted({queue for queue, _ in self.pairs})
+    def queues(self, task: str | None = None) -> list[str]:
+        return sorted({queue for queue, its_task in self.pairs if task in (None, its_task)})
 
 
 def survey(
@@ -48,13 +52,25 @@ def read_routes(client: Client, partition: int, known: Routes, news: Any) -> Flo
     return known
 
 
-def locations(client: Client, right: str = "read") -> Flow[list[Location]]:
-    """Every share of a queue that has ever been enqueued on, as far as the caller has `right`."""
+def locations(client: Client, right: str = "read", task: str | None = None) -> Flow[list[Location]]:
+    """Every share of a queue that `task`, or any, has been enqueued on, given `right` over it."""
     found = []
     for partition in range((yield from client.partitions())):
         routes, _ = yield from survey(client, partition, Routes(), right=right)
-        found += [Location(partition, queue) for queue in routes.queues()]
+        found += [Location(partition, queue) for queue in routes.queues(task)]
     return found
+
+
+def ask_each(
+    client: Client, locations: list[Location], calls: Callable[[Location], list[Call]]
+) -> Flow[list[list[Any]]]:
+    """The replies to each location's calls, a few locations to a round trip."""
+    answers = []
+    for partition, group in itertools.groupby(locations, lambda location: location.partition):
+        while some := [calls(each) for each in itertools.islice(group, _QUEUES_PER_TRIP)]:
+            replies = iter((yield from client.execute(partition, list(itertools.chain(*some)))))
+            answers += [list(itertools.islice(replies, len(asked))) for asked in some]
+    return answers
 
 
 def await_wake(
@@ -85,11 +101,11 @@ def set_paused(client: Client, queue: str, paused: bool) -> Flow[bool]:
     return changed
 
 
-def sweep(
-    client: Client, partition: int, queues: Sequence[str], *, shed: bool = False
-) -> Flow[list[str]]:
+def sweep(client: Client, partition: int, queues: Sequence[str]) -> Flow[list[str]]:
     """One bounded step for each queue. Returns those in which more may have expired."""
-    replies = yield from client.execute(partition, sweep_calls(client, partition, queues, shed))
+    replies = yield from client.execute(
+        partition, sweep_calls(client, partition, queues, shed=False)
+    )
     return [queue for queue, more in zip(queues, replies, strict=True) if more]
 
 

@@ -86,7 +86,7 @@ def _print_as_json(pages: Iterator[JobPage]) -> None:
     before, cursor = '{"jobs": [\n', None
     for page in pages:
         for job in page.jobs:
-            click.echo(f"{before}  {json.dumps(plain(vars(job)))}", nl=False)
+            click.echo(f"{before}  {json.dumps(plain(job))}", nl=False)
             before = ",\n"
         cursor = page.cursor
     end = "\n" if before == ",\n" else before.rstrip()

@@ -201,4 +201,4 @@ async def process_state(visit: Visit) -> Response:
 
 
 async def description(visit: Visit) -> Response:
-    return reply(openapi.document(visit.url("") or "/", visit.limits))
+    return reply(openapi.document(visit.root, visit.limits))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from starlette.responses import PlainTextResponse, Response
 
-from transit_redis.store import metrics
-from transit_redis.store.flow import run
+from transit_redis.core.exposition import CONTENT_TYPE
 from transit_worker.web import api, assets
 from transit_worker.web.pages import actions, bulk, jobs, processes, realm, session
 from transit_worker.web.refusals import Refusal
@@ -24,8 +23,7 @@ class Route(NamedTuple):
 
 
 def _metrics(visit: Visit) -> Response:
-    text = run(metrics.scrape(visit.app.client))
-    return Response(text, headers={"Content-Type": metrics.CONTENT_TYPE})
+    return Response(visit.app.metrics(), headers={"Content-Type": CONTENT_TYPE})
 
 
 async def _health(visit: Visit) -> Response:

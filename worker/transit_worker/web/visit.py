@@ -66,6 +66,11 @@ class Visit:
     def query(self) -> QueryParams:
         return self.request.query_params
 
+    @property
+    def root(self) -> str:
+        """The path at which the app is mounted."""
+        return self.url("") or "/"
+
     def url(self, path: str, subject: str = "", /, **query: object) -> str:
         """From the root of the site, wherever the app is mounted. Empty values are left out."""
         prefix = quote(self.request.scope.get("root_path", "").rstrip("/"))

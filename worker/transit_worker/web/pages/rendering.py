@@ -112,19 +112,15 @@ def render(visit: Visit, template: str, status_code: int = 200, /, **context: An
     )
     response = Response(text, status_code, media_type="text/html")
     if notice:
-        response.delete_cookie(_NOTICE, cookie_path(visit))
+        response.delete_cookie(_NOTICE, visit.root)
     return response
-
-
-def cookie_path(visit: Visit) -> str:
-    return visit.url("") or "/"
 
 
 def redirect(visit: Visit, address: str, notice: str = "") -> Response:
     response = RedirectResponse(address, 303)
     if notice:
         text = quote(wording.brief(notice, 300), safe="")
-        response.set_cookie(_NOTICE, text, 30, path=cookie_path(visit), httponly=True)
+        response.set_cookie(_NOTICE, text, 30, path=visit.root, httponly=True)
     return response
 
 

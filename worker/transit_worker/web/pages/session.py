@@ -27,7 +27,7 @@ def ask_for_token(visit: Visit, refusal: Refusal, *, had_token: bool) -> Respons
     )
     response.headers.update(refusal.headers)
     if token_of(visit):
-        response.delete_cookie(_cookie(visit), rendering.cookie_path(visit))
+        response.delete_cookie(_cookie(visit), visit.root)
     return response
 
 
@@ -40,7 +40,7 @@ async def sign_in(visit: Visit) -> Response:
     response.set_cookie(
         _cookie(visit),
         token,
-        path=rendering.cookie_path(visit),
+        path=visit.root,
         # Behind a proxy that ends TLS, only the browser knows of it.
         secure=visit.request.headers.get("origin", "").startswith("https:"),
         httponly=True,
@@ -50,5 +50,5 @@ async def sign_in(visit: Visit) -> Response:
 
 async def sign_out(visit: Visit) -> Response:
     response = rendering.redirect(visit, visit.url("/"))
-    response.delete_cookie(_cookie(visit), rendering.cookie_path(visit))
+    response.delete_cookie(_cookie(visit), visit.root)
     return response
