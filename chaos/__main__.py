@@ -12,7 +12,7 @@ from chaos.run import Script, run
 from chaos.saboteur import WORKER_FAULTS, plan
 from chaos.sites import SITES
 
-_CHECKS = checker.CHECKS + authority_checker.CHECKS + resource_checker.CHECKS
+_CHECKS = checker.CHECKS + flow_checker.CHECKS + authority_checker.CHECKS + resource_checker.CHECKS
 
 
 def _options() -> argparse.Namespace:
@@ -57,7 +57,7 @@ def main() -> int:
             folder, began = (options.keep or Path(scratch)).resolve() / name, time.monotonic()
             script = Script(options.seed, options.jobs, faults, options.time_limit, stall)
             facts = checker.Facts(run(SITES[name], folder, script))
-            found = checker.violations(facts, _CHECKS) + flow_checker.violations(facts)
+            found = checker.violations(facts, _CHECKS)
             columns[name] = report.figures(facts)
             columns[name] |= {"seconds": round(time.monotonic() - began), "violations": len(found)}
             complaints += report.examples(name, found)

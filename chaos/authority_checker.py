@@ -15,7 +15,7 @@ from chaos.checker import Check, Facts
 
 def nothing_after_a_revoke(facts: Facts) -> Iterator[str]:
     revoked = {principal: float(time) for principal, time in facts.rows("revoke")}
-    results = {token: name for name, (_, token) in facts.outcomes.items()}
+    results = facts.results
     acts = [(f"turn {turn} of {process}", *by) for process, turn, *by in facts.entries("by")]
     acts += [(results[token], *by) for token, *by in facts.rows("acted") if token in results]
     for what, principal, time in acts:

@@ -51,6 +51,11 @@ class Facts:
         }
 
     @cached_property
+    def results(self) -> dict[str, str]:
+        """By its token, the job of each attempt whose result stood."""
+        return {token: name for name, (_, token) in self.outcomes.items()}
+
+    @cached_property
     def starts(self) -> Counter[str]:
         return Counter(row[0] for row in self.rows("start"))
 

@@ -12,11 +12,11 @@ or have been claimed from a primary whose last writes were lost.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from chaos.checker import Facts, Violation
+from chaos.checker import Check, Facts
 
 
 class Win(NamedTuple):
@@ -27,11 +27,8 @@ class Win(NamedTuple):
     given: list[str]
 
 
-Wins = dict[str, Win]
-
-
-def _wins(facts: Facts) -> Wins:
-    names = {token: name for name, (_, token) in facts.outcomes.items()}
+def _wins(facts: Facts) -> dict[str, Win]:
+    names = facts.results
     return {
         names[token]: Win(names[token], token, float(began), float(ended), given)
         for token, began, ended, *given in facts.rows("ran")
@@ -39,23 +36,23 @@ def _wins(facts: Facts) -> Wins:
     }
 
 
-def _by_key(facts: Facts, wins: Wins) -> dict[tuple[str, int], list[Win]]:
-    by_key = defaultdict(list)
+def _by_key(facts: Facts) -> dict[tuple[str, int], list[Win]]:
+    wins, by_key = _wins(facts), defaultdict(list)
     for name, key, limit in facts.rows("keyed"):
         if name in wins:
             by_key[key, int(limit)].append(wins[name])
     return by_key
 
 
-def keys_in_order(facts: Facts, wins: Wins) -> Iterator[str]:
-    for (key, limit), runs in _by_key(facts, wins).items():
+def keys_in_order(facts: Facts) -> Iterator[str]:
+    for (key, limit), runs in _by_key(facts).items():
         for earlier, later in pairwise(runs if limit == 1 else ()):
             if later.began < earlier.began:
                 yield f"{later.name} overtook {earlier.name}, in the key {key}"
 
 
-def within_concurrency(facts: Facts, wins: Wins) -> Iterator[str]:
-    for (key, limit), runs in _by_key(facts, wins).items():
+def within_concurrency(facts: Facts) -> Iterator[str]:
+    for (key, limit), runs in _by_key(facts).items():
         running: list[Win] = []
         for run in sorted(runs, key=lambda run: run.began):
             running = [*(each for each in running if each.ended > run.began), run]
@@ -63,7 +60,8 @@ def within_concurrency(facts: Facts, wins: Wins) -> Iterator[str]:
                 yield f"{' '.join(each.name for each in running)} ran at once, in the key {key}"
 
 
-def unique_while_unfinished(facts: Facts, wins: Wins) -> Iterator[str]:
+def unique_while_unfinished(facts: Facts) -> Iterator[str]:
+    wins = _wins(facts)
     offers = [row[2:] for row in facts.rows("offer") if row[0] == "unique"]
     for (earlier, *_), (job, time, ended) in pairwise(offers):
         if job == ended:
@@ -72,13 +70,15 @@ def unique_while_unfinished(facts: Facts, wins: Wins) -> Iterator[str]:
             yield f"{job} was admitted while {earlier} had its unique key"
 
 
-def no_update_dropped(facts: Facts, wins: Wins) -> Iterator[str]:
+def no_update_dropped(facts: Facts) -> Iterator[str]:
+    wins = _wins(facts)
     for kind, version, job, *_ in facts.rows("offer"):
         if kind == "debounced" and job in wins and int(wins[job].given[0]) < int(version):
             yield f"{job} took update {version}, and ran with {wins[job].given[0]}"
 
 
-def after_its_inputs(facts: Facts, wins: Wins) -> Iterator[str]:
+def after_its_inputs(facts: Facts) -> Iterator[str]:
+    wins = _wins(facts)
     for name, *sources in facts.rows("after"):
         outcomes = [facts.outcomes.get(source, ("unfinished", "-")) for source in sources]
         is_due = all(status == "succeeded" for status, _ in outcomes)
@@ -88,7 +88,8 @@ def after_its_inputs(facts: Facts, wins: Wins) -> Iterator[str]:
             yield f"{name} ended without starting, though all its inputs succeeded"
 
 
-def children_follow_success(facts: Facts, wins: Wins) -> Iterator[str]:
+def children_follow_success(facts: Facts) -> Iterator[str]:
+    wins = _wins(facts)
     rows = list(facts.rows("child"))
     results = {win.token for win in wins.values()}
     due = {name: token for name, _, _, token in rows if token in results}
@@ -101,7 +102,7 @@ def children_follow_success(facts: Facts, wins: Wins) -> Iterator[str]:
             yield f"{name} came from the attempt {wins[name].given[0]}, not from {due[name]}"
 
 
-CHECKS: list[Callable[[Facts, Wins], Iterator[str]]] = [
+CHECKS: list[Check] = [
     keys_in_order,
     within_concurrency,
     unique_while_unfinished,
@@ -109,8 +110,3 @@ CHECKS: list[Callable[[Facts, Wins], Iterator[str]]] = [
     after_its_inputs,
     children_follow_success,
 ]
-
-
-def violations(facts: Facts) -> list[Violation]:
-    wins = _wins(facts)
-    return [Violation(check.__name__, detail) for check in CHECKS for detail in check(facts, wins)]

@@ -20,7 +20,7 @@ def _attempt(name: str, kind: str, *given: object) -> Iterator[str]:
         began = time.time()
         yield token
         words = (token, f"{began:.6f}", f"{time.time():.6f}", *given)
-        workload._history().write("ran", " ".join(map(str, words)))
+        workload.history().write("ran", " ".join(map(str, words)))
 
 
 def _stumble() -> None:
@@ -54,9 +54,9 @@ def parent(name: str, kind: str) -> str:
         # The attempt that fails has one more, which nothing may ever admit.
         for n in range(_CHILDREN + (job.attempt == 1)):
             # A key takes a child to another partition, through the outbox.
-            task = workload._tasks["child"].using(key=name if n % 2 else None, keep=_KEEP)
+            task = workload.tasks["child"].using(key=name if n % 2 else None, keep=_KEEP)
             born = job.enqueue(task, f"{name}-{n}", token)
-            workload._history().write("child", f"{name}-{n} {born.id} {name} {token}")
+            workload.history().write("child", f"{name}-{n} {born.id} {name} {token}")
         _stumble()
         return token
 
@@ -69,5 +69,5 @@ def child(name: str, parents_token: str) -> str:
 def make(url: str | None = None, **tuning: Any) -> App:
     app = workload.make(url, **tuning)
     for handler in (keyed, merged, dependant, parent, child):
-        workload._tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
+        workload.tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
     return app

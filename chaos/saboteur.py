@@ -76,7 +76,8 @@ class Saboteur:
         until(lambda: self._producer.wave == number)
 
         targets = {"pause": job, "revoke": node, "handoff": node}
-        runner, worker = self._await_holder(targets.get(kind) or chance.choice([job, node]))
+        target = targets.get(kind) or chance.choice([job, node])
+        runner, worker = until(lambda: self._holder(target))
         own, other = self._fleet.principals(worker)
         self._history.write("fault", f"{kind} {time.time():.3f} {self._observer.unfinished}")
         if kind == "kill_runner":
@@ -123,8 +124,3 @@ class Saboteur:
         self._fleet.fill()
         runners = (int(pid) for each, pid in self._history.rows("held") if each == name)
         return next(((p, w) for p in runners if (w := self._fleet.owner_of(p))), None)
-
-    def _await_holder(self, name: str) -> tuple[int, Worker]:
-        while not (holder := self._holder(name)):
-            time.sleep(0.01)
-        return holder

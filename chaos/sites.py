@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import redis
 
@@ -22,7 +23,7 @@ FOR_EVER = float("inf")
 Action = Callable[[Server], None]
 
 
-def until(condition: Callable[[], object]) -> None:
+def until(condition: Callable[[], Any]) -> Any:
     """Only the run's own time bound ends the wait. A server that is loading counts as not yet."""
 
     def holds() -> object:
@@ -30,7 +31,7 @@ def until(condition: Callable[[], object]) -> None:
             return condition()
         return False
 
-    wait_for(holds, FOR_EVER)
+    return wait_for(holds, FOR_EVER)
 
 
 class Site:

@@ -19,11 +19,11 @@ DELAY = 1.0
 LONG = 1.5
 ACCOUNTS = [f"k{n}" for n in range(5)]
 _WRITER, _ATTEMPTS = secrets.token_hex(4), itertools.count()
-_tasks: dict[str, Task[..., Any]] = {}
+tasks: dict[str, Task[..., Any]] = {}
 
 
 @functools.cache
-def _history() -> History:
+def history() -> History:
     return History(Path(os.environ["CHAOS_HISTORY"]))
 
 
@@ -44,25 +44,23 @@ class Attempt:
 
     def __init__(self, name: str, kind: str) -> None:
         self.name, self.token = name, _token()
-        _history().write(
-            "start", f"{name} {kind} {current_job().id} {time.time():.4f} {self.token}"
-        )
+        history().write("start", f"{name} {kind} {current_job().id} {time.time():.4f} {self.token}")
 
     def __enter__(self) -> str:
         return self.token
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        _history().write("end", f"{self.name} {self.token} {'raised' if error else 'returned'}")
+        history().write("end", f"{self.name} {self.token} {'raised' if error else 'returned'}")
 
 
 def _hold(name: str, gate: str) -> None:
     """Keeps a handler busy until a fault has struck."""
-    _history().write("held", f"{name} {os.getpid()}")
+    history().write("held", f"{name} {os.getpid()}")
     try:
         while not os.path.exists(gate):
             time.sleep(0.02)
     finally:
-        _history().write("freed", f"{name} {os.getpid()}")
+        history().write("freed", f"{name} {os.getpid()}")
 
 
 def quick(name: str, kind: str) -> str:
@@ -98,7 +96,7 @@ def flaky(name: str, kind: str) -> str:
 def held(name: str, kind: str, gate: str) -> str:
     with Attempt(name, kind) as token:
         _hold(name, gate)
-        _history().write("acted", " ".join([token, *_signature()]))
+        history().write("acted", " ".join([token, *_signature()]))
         return token
 
 
@@ -146,7 +144,7 @@ class Node:
     def order(self, turn: Turn, sender: str, number: int, kind: str) -> None:
         self.take(turn, sender, number)
         name, (task, options) = f"{self.name}-{turn.number}", KINDS[kind]
-        job = turn.using(**options).enqueue(_tasks[task], name, kind)
+        job = turn.using(**options).enqueue(tasks[task], name, kind)
         job.then(Node.hear, name)
         self._note(turn, "asked", name, job.id)
 
@@ -181,9 +179,9 @@ class Node:
             if page.after:
                 found |= view.get_many(key for key in ACCOUNTS if key > page.after)
         except BaseException:
-            _history().write("rerun", self.name)
+            history().write("rerun", self.name)
             raise
-        _history().write("viewed", f"{self.name} {writer} {contents(found)}")
+        history().write("viewed", f"{self.name} {writer} {contents(found)}")
 
     def wait(self, turn: Turn, sender: str, number: int, gate: str) -> None:
         """The token makes each run of this turn leave another log."""
@@ -213,7 +211,7 @@ class Mayfly:
 def make(url: str | None = None, **tuning: Any) -> App:
     app = App(url or os.environ["TRANSIT_URL"], "chaos", partitions=PARTITIONS, **tuning)
     for handler in (quick, quick_async, brief, long, flaky, held):
-        _tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
+        tasks[handler.__name__] = app.task(name=handler.__name__)(handler)
     app.process(Node, name="Node")
     app.process(Mayfly, name="Mayfly")
     return app

@@ -1,13 +1,9 @@
 """As `test_checker`, for the checks of revokes, handoffs, resources and expiry."""
 
-import subprocess
-import sys
-
 import pytest
 
-from chaos import authority_checker, checker, resource_checker
-from tests.chaos.test_checker import facts_of
-from tests.support.workers import ROOT
+from chaos import authority_checker, resource_checker
+from tests.chaos.test_checker import failed_checks
 
 CHECKS = authority_checker.CHECKS + resource_checker.CHECKS
 # Turn 4 of p was taken by its next owner before that handoff had returned.
@@ -64,25 +60,14 @@ DOCTORED = [
 ]
 
 
-def failed_checks(folder, text):
-    return {each.check for each in checker.violations(facts_of(folder, text), CHECKS)}
-
-
 def test_a_sound_history_passes(tmp_path):
-    assert failed_checks(tmp_path, SOUND) == set()
+    assert failed_checks(tmp_path, SOUND, CHECKS) == set()
 
 
 @pytest.mark.parametrize(("check", "text"), DOCTORED, ids=[check for check, _ in DOCTORED])
 def test_a_doctored_history_fails_its_check(tmp_path, check, text):
-    assert failed_checks(tmp_path, text) == {check}
+    assert failed_checks(tmp_path, text, CHECKS) == {check}
 
 
 def test_every_check_has_a_doctored_history():
     assert {check for check, _ in DOCTORED} == {check.__name__ for check in CHECKS}
-
-
-def test_they_import_nothing_from_transit():
-    code = "import sys, chaos.authority_checker, chaos.resource_checker; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert "chaos.resource_checker" in modules
-    assert [name for name in modules if name.startswith(("transit", "redis", "tests"))] == []

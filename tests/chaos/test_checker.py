@@ -82,6 +82,10 @@ def facts_of(folder, text):
     return checker.Facts(history)
 
 
+def failed_checks(folder, text, checks):
+    return {each.check for each in checker.violations(facts_of(folder, text), checks)}
+
+
 def test_a_sound_history_passes_and_gives_its_figures(tmp_path):
     facts = facts_of(tmp_path, SOUND)
     assert checker.violations(facts) == []
@@ -103,7 +107,7 @@ def test_a_sound_history_passes_and_gives_its_figures(tmp_path):
 
 @pytest.mark.parametrize(("check", "text"), DOCTORED, ids=[check for check, _ in DOCTORED])
 def test_a_doctored_history_fails_its_check(tmp_path, check, text):
-    assert {each.check for each in checker.violations(facts_of(tmp_path, text))} == {check}
+    assert failed_checks(tmp_path, text, checker.CHECKS) == {check}
 
 
 def test_every_check_has_a_doctored_history():
@@ -115,8 +119,9 @@ def test_a_line_that_a_kill_cut_short_is_ignored(tmp_path):
     assert list(History(tmp_path).rows("start")) == [["a", "sync", "id-a", "11", "a1"]]
 
 
-def test_the_checker_imports_nothing_from_transit():
-    code = "import sys, chaos.checker; print(*sys.modules)"
+def test_the_checkers_import_nothing_from_transit():
+    checkers = [f"chaos.{each}checker" for each in ("", "flow_", "authority_", "resource_")]
+    code = f"import sys, {', '.join(checkers)}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert "chaos.checker" in modules
+    assert set(checkers) <= set(modules)
     assert [name for name in modules if name.startswith(("transit", "redis", "tests"))] == []

@@ -1,13 +1,9 @@
 """As `test_checker`, for the checks of flow control and workflows."""
 
-import subprocess
-import sys
-
 import pytest
 
-from chaos import flow_checker
-from tests.chaos.test_checker import facts_of
-from tests.support.workers import ROOT
+from chaos.flow_checker import CHECKS
+from tests.chaos.test_checker import failed_checks
 
 WINNERS = ["a", "b", "x", "y", "z", "u", "v", "d", "e", "f", "p", "p-0"]
 # The attempt a0 lost its lease, and ran on beside b.
@@ -74,20 +70,13 @@ DOCTORED = [
 
 
 def test_a_sound_history_passes(tmp_path):
-    assert flow_checker.violations(facts_of(tmp_path, SOUND)) == []
+    assert failed_checks(tmp_path, SOUND, CHECKS) == set()
 
 
 @pytest.mark.parametrize(("check", "text"), DOCTORED, ids=[check for check, _ in DOCTORED])
 def test_a_doctored_history_fails_its_check(tmp_path, check, text):
-    assert {each.check for each in flow_checker.violations(facts_of(tmp_path, text))} == {check}
+    assert failed_checks(tmp_path, text, CHECKS) == {check}
 
 
 def test_every_check_has_a_doctored_history():
-    assert {check for check, _ in DOCTORED} == {check.__name__ for check in flow_checker.CHECKS}
-
-
-def test_it_imports_nothing_from_transit():
-    code = "import sys, chaos.flow_checker; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert "chaos.flow_checker" in modules
-    assert [name for name in modules if name.startswith(("transit", "redis", "tests"))] == []
+    assert {check for check, _ in DOCTORED} == {check.__name__ for check in CHECKS}
