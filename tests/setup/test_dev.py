@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
@@ -141,7 +142,11 @@ def test_nothing_else_starts_a_server_or_falls_back_to_memory(project):
         app.enqueue("tasks.add", [2, 3])
 
 
-@pytest.mark.parametrize("command", [["status"], ["enqueue", "tasks.add", "2", "3"]])
-def test_other_commands_fail_without_a_server(project, command):
+def test_other_commands_fail_without_a_server(project):
     project.put_server_on_path()
-    assert "is not available" in project.run(project.transit, *command, status=1)
+    commands = [["status"], ["enqueue", "tasks.add", "2", "3"]]
+
+    # Together, since each waits out a whole deadline.
+    with ThreadPoolExecutor() as pool:
+        for printed in pool.map(lambda c: project.run(project.transit, *c, status=1), commands):
+            assert "is not available" in printed
