@@ -1,22 +1,22 @@
-"""What all commands share: where the realm is, and how errors and results are shown."""
+"""What all commands share: where the realm is, and how results are shown."""
 
 import functools
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
-from transit_redis import App, Invalid, NotFound, TransitError
+from transit_redis import App, Invalid, NotFound
 from transit_redis.store.flow import run
 from transit_redis.store.settings import DEFAULT_REALM
 from transit_redis.store.urls import DEFAULT_URL
-from transit_worker.showing import as_text, plain
+from transit_worker.showing import as_lines, as_text, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _DAY = 86400
 _SETTINGS = {
@@ -24,15 +24,6 @@ _SETTINGS = {
     "realm": f"The realm.  [default: {DEFAULT_REALM}]",
     "token": "The token of a secured realm.",
 }
-
-
-class Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except TransitError as error:
-            text = "\n".join([str(error), *getattr(error, "__notes__", ())])
-            raise click.ClickException(_as_lines(text)) from None
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -71,18 +62,6 @@ def reader_for(settings: dict[str, str]) -> App:
     return app
 
 
-def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
-    def refuse_nan(_context: object, _option: object, value: float) -> float:
-        if math.isnan(value):
-            raise click.BadParameter("it must be a number of seconds.")
-        return value
-
-    kind = click.FloatRange(least, _DAY)
-    return click.option(
-        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
-    )
-
-
 def existing_app(settings: dict[str, str]) -> App:
     """As `reader_for`, for a command that has nothing to say if there is no realm."""
     app = reader_for(settings)
@@ -93,6 +72,26 @@ def existing_app(settings: dict[str, str]) -> App:
             f"The realm {app.settings.realm!r} does not exist at {app.settings.address}."
         ) from None
     return app
+
+
+def unless_absent(read: Callable[[], T]) -> T | None:
+    """For a `reader_for` app, in a command to which no realm is as good as an empty one."""
+    try:
+        return read()
+    except NotFound:
+        return None
+
+
+def seconds_option(name: str, default: float, least: float, text: str) -> Callable[[F], F]:
+    def refuse_nan(_context: object, _option: object, value: float) -> float:
+        if math.isnan(value):
+            raise click.BadParameter("it must be a number of seconds.")
+        return value
+
+    kind = click.FloatRange(least, _DAY)
+    return click.option(
+        name, type=kind, default=default, show_default=True, callback=refuse_nan, help=text
+    )
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -137,13 +136,5 @@ def print_quoted(heading: str, error: str, traceback: str | None) -> None:
     print_text("\n  ".join([f"\n{heading}", *text.rstrip().split("\n")]))
 
 
-def utc(moment: datetime | None) -> str:
-    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
-
-
 def print_text(text: str, *, err: bool = False) -> None:
-    click.echo(_as_lines(text), err=err)
-
-
-def _as_lines(text: str) -> str:
-    return "\n".join(map(as_text, text.split("\n")))
+    click.echo(as_lines(text), err=err)

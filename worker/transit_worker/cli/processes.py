@@ -2,39 +2,30 @@
 
 import dataclasses
 import json
-from typing import Any
 
 import click
 
-from transit_redis import App, NotFound, ProcessInfo, Ref
+from transit_redis import ProcessInfo
 from transit_redis.api.processes.info import Discard, Unread
-from transit_redis.core import ids
-from transit_redis.core.units import to_datetime
 from transit_redis.core.wording import brief
-from transit_redis.store import processes as store
-from transit_redis.store.flow import run
-from transit_worker import finding
+from transit_worker import reading
 from transit_worker.cli.common import (
-    app_for,
+    existing_app,
     json_option,
     print_facts,
     print_json,
     print_quoted,
     print_table,
     print_text,
-    utc,
+    reader_for,
+    unless_absent,
     with_settings,
 )
-from transit_worker.showing import plain
+from transit_worker.cli.handoff import handoff
+from transit_worker.cli.selecting import find_process
+from transit_worker.showing import plain, utc
 
 _target = click.argument("process", metavar="PID_OR_NAME")
-
-
-def find_process(app: App, process: str) -> Ref[Any]:
-    try:
-        return run(finding.find_process(app, process))
-    except NotFound as error:
-        raise NotFound(f"{error} See: transit processes list") from None
 
 
 def _inputs(discard: Discard) -> str:
@@ -43,35 +34,35 @@ def _inputs(discard: Discard) -> str:
     return f"{span} ({discard.method})"
 
 
-@click.group()
+@click.group(commands=[handoff])
 def processes() -> None:
     """Look at durable processes, and get stuck ones going."""
 
 
 @processes.command("list")
-@click.option("--blocked", is_flag=True, help="Only those that are blocked or damaged.")
+@click.option("--blocked", is_flag=True, help="Only those that are blocked, damaged or quiesced.")
 @click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
 @json_option
 @with_settings
 def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str, str]) -> None:
     """List processes, the stuck ones first."""
-    found = app_for(settings).processes(blocked=blocked, limit=limit + 1)
+    app = reader_for(settings)
+    found = unless_absent(lambda: app.processes(blocked=blocked, limit=limit + 1)) or []
     shown = found[:limit]
     if as_json:
-        print_json([dataclasses.asdict(info) for info in shown])
+        print_json(shown)
     elif not shown:
         click.echo("No process is blocked." if blocked else "There are no processes.")
     else:
         print_table(
             ["pid", "kind", "name", "status", "unread", "turns"],
-            [[i.pid, i.kind, i.name or "-", i.status, _unread_count(i), i.turns] for i in shown],
+            [
+                [i.pid, i.kind, i.name or "-", i.status, reading.unread_count(i), i.turns]
+                for i in shown
+            ],
         )
         if len(found) > limit:
             click.echo(f"There are more than these {limit:,}. Raise --limit to see them.")
-
-
-def _unread_count(info: ProcessInfo) -> int:
-    return info.admitted - info.consumed - info.cancelled
 
 
 @processes.command()
@@ -80,16 +71,10 @@ def _unread_count(info: ProcessInfo) -> int:
 @with_settings
 def show(process: str, as_json: bool, settings: dict[str, str]) -> None:
     """Show a process: its state, its unread mail, and why it is stuck."""
-    app = app_for(settings)
-    ref = find_process(app, process)
-    info = ref.info()
-    stored = run(store.examine(app.client, ids.PactId.parse(ref.pid), "", "state")).wanted
-    state = plain(app.signature_of("").decode_result(stored)) if stored else None
-    undelivered = [
-        each._asdict() | {"at": to_datetime(each.at)}
-        for each in run(store.undelivered(app.client))
-        if ref.pid in (each.source, each.destination)
-    ]
+    app = existing_app(settings)
+    info = find_process(app, process).info()
+    state = plain(reading.stored_state(app, info.pid))
+    undelivered = reading.undelivered(app, info.pid)
     if as_json:
         print_json(dataclasses.asdict(info) | {"state": state, "undelivered": undelivered})
         return
@@ -147,7 +132,7 @@ def _facts(info: ProcessInfo) -> dict[str, object]:
 @with_settings
 def retry(process: str, settings: dict[str, str]) -> None:
     """Have a blocked process try its input again."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     ref.retry()
     print_text(f"{ref.pid} will try its input again.")
 
@@ -158,7 +143,7 @@ def retry(process: str, settings: dict[str, str]) -> None:
 @with_settings
 def discard(process: str, position: int | None, settings: dict[str, str]) -> None:
     """Drop the input that a process is stuck at. That is recorded, and its caller is told."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     consumed = ref.info().consumed
     ref.discard(position)
     done = [_inputs(each) for each in ref.info().discards if each.first > consumed]
@@ -170,5 +155,5 @@ def discard(process: str, position: int | None, settings: dict[str, str]) -> Non
 @with_settings
 def retire(process: str, settings: dict[str, str]) -> None:
     """End a process for good, and cancel its unread mail."""
-    ref = find_process(app_for(settings), process)
+    ref = find_process(existing_app(settings), process)
     print_text(f"{ref.pid} has retired." if ref.retire() else f"{ref.pid} had already retired.")
