@@ -145,6 +145,18 @@ def many(q, see):
 
 
 @program
+def dependencies_within_a_batch(q, see):
+    links = [("batch-3", "batch-2"), ("batch-2", "batch-1"), ("batch-1", None)]
+    jobs = q.enqueue_many(
+        rq.Queue.prepare_data(work.record, (name,), job_id=name, depends_on=earlier)
+        for name, earlier in links
+    )
+    see(sorted((job.id, status(job)) for job in jobs))
+    yield
+    see(logged(q))
+
+
+@program
 def chosen_ids(q, see):
     job = q.enqueue(work.introspect, 1, a=2, job_id="chosen-1", meta={"m": 1}, job_timeout=30)
     after = q.enqueue(work.record, "after", depends_on="chosen-1", job_id="chosen-2")

@@ -10,8 +10,7 @@ import pytest
 
 from tests.rq import work
 from tests.rq.programs import logged
-from transit_redis import Invalid, TooLarge, rq, testing
-from transit_redis.rq import drafts
+from transit_redis import Invalid, Task, TooLarge, rq, testing
 from transit_redis.rq.exceptions import DeserializationError, NoSuchJobError, Unsupported
 
 
@@ -99,11 +98,15 @@ def test_a_dependant_fails_with_its_dependency_and_can_be_requeued_after_it(queu
     assert second.return_value() == "second"
 
 
-def test_a_dependency_that_keeps_nothing_may_end_during_the_enqueue(queue):
-    first = queue.enqueue(work.add, 1, result_ttl=0)
-    draft = drafts.draft(queue, queue.prepare_data(work.add, [2], depends_on=first))
-    testing.drain(queue.app)
-    (second,) = queue._send([draft])
+def test_a_dependency_that_keeps_nothing_may_end_during_the_enqueue(queue, monkeypatch):
+    def enqueue_late(task, payloads):
+        monkeypatch.setattr(Task, "enqueue_encoded", enqueue)
+        testing.drain(queue.app)
+        return enqueue(task, payloads)
+
+    first, enqueue = queue.enqueue(work.add, 1, result_ttl=0), Task.enqueue_encoded
+    monkeypatch.setattr(Task, "enqueue_encoded", enqueue_late)
+    second = queue.enqueue(work.add, 2, depends_on=first)
     testing.drain(queue.app)
     assert second.return_value() == 2
 
@@ -173,11 +176,40 @@ def test_a_long_queue_is_listed_and_emptied(queue):
     assert (queue.empty(), len(queue)) == (600, 0)
 
 
-def test_a_bad_item_stops_the_whole_batch(queue):
-    datas = [queue.prepare_data(work.add, [1]), queue.prepare_data(len, [b"x" * (2**24 - 50)])]
+@pytest.mark.parametrize("depends_on", [None, "first"])
+def test_a_bad_item_stops_the_whole_batch(queue, depends_on):
+    datas = [
+        queue.prepare_data(work.add, [1], job_id="first"),
+        queue.prepare_data(len, [b"x" * (2**24 - 50)], depends_on=depends_on),
+    ]
     with pytest.raises(TooLarge):
         queue.enqueue_many(datas)
     assert len(queue) == 0
+
+
+def test_a_batch_may_not_depend_on_itself_in_a_circle(queue):
+    with pytest.raises(Invalid, match="circle"):
+        queue.enqueue_many(queue.prepare_data(len, job_id=a, depends_on=b) for a, b in ("ab", "ba"))
+    assert len(queue) == 0
+
+
+@pytest.mark.parametrize("job_id", ["chosen", None])
+def test_an_outage_after_a_job_is_admitted_does_not_invite_a_repeat(
+    start_server, monkeypatch, job_id
+):
+    def enqueue_and_stop(task, payloads):
+        jobs = enqueue(task, payloads)
+        server.kill()
+        return jobs
+
+    server, enqueue = start_server(), Task.enqueue_encoded
+    queue = rq.Queue("q", server.url)
+    queue.app.configure(deadline=0.5)
+    monkeypatch.setattr(Task, "enqueue_encoded", enqueue_and_stop)
+    datas = [queue.prepare_data(work.add, [1], job_id=job_id), queue.prepare_data(len, [""])]
+    with queue.app, pytest.raises(rq.exceptions.PartlyEnqueued, match="1 of 2") as raised:
+        queue.enqueue_many(datas)
+    assert [job.args for job in raised.value.jobs] == [[1]]
 
 
 @pytest.mark.parametrize(

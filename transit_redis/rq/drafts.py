@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from transit_redis import Invalid, NotFound, Status
+from transit_redis import App, Invalid, NotFound, Status
 from transit_redis.rq import names, stored, unsupported
 from transit_redis.rq.envelope import PREFIX, Envelope
 from transit_redis.rq.exceptions import NoSuchJobError
@@ -76,6 +76,17 @@ class Draft(NamedTuple):
     options: dict[str, Any]
     envelope: Envelope
     status: JobStatus
+    dependencies: list[Job | str]
+    allows_failure: bool
+
+    def resolved(self, app: App) -> "Draft":
+        """It comes after those of its dependencies that exist now, and have not succeeded."""
+        if not (unmet := _unmet(app, self.dependencies)):
+            return self
+        return self._replace(
+            options={**self.options, "after": unmet, "allow_failed": self.allows_failure},
+            status=JobStatus.DEFERRED if self.status is JobStatus.QUEUED else self.status,
+        )
 
 
 def keep_for(result_ttl: float) -> float | timedelta:
@@ -100,12 +111,11 @@ def draft(queue: "Queue", data: EnqueueData, start: datetime | timedelta | None 
         options["expires"] = timedelta(seconds=envelope.ttl) + (
             max(start, datetime.now(UTC)) if isinstance(start, datetime) else start or timedelta()
         )
-    if unmet := _unmet(queue, dependencies):
-        options |= {"after": unmet, "allow_failed": any(group.allow_failure for group in groups)}
     owner = "" if instance is None else f"{type(instance).__qualname__}."
-    status = JobStatus.DEFERRED if unmet else JobStatus.QUEUED
+    status = JobStatus.QUEUED if start is None else JobStatus.SCHEDULED
     task = PREFIX + owner + envelope.func_name
-    return Draft(task, options, envelope, status if start is None else JobStatus.SCHEDULED)
+    allows_failure = any(group.allow_failure for group in groups)
+    return Draft(task, options, envelope, status, dependencies, allows_failure)
 
 
 def _envelope(queue: "Queue", data: EnqueueData, dependencies: list[Any]) -> tuple[Any, Envelope]:
@@ -174,12 +184,12 @@ def _id_of(job: object) -> str:
     return job if isinstance(job, str) else job.id
 
 
-def _unmet(queue: "Queue", dependencies: list[Job | str]) -> list[str]:
+def _unmet(app: App, dependencies: list[Job | str]) -> list[str]:
     """As in RQ, a dependency that has expired counts as met."""
     unmet = []
     for each in dependencies:
         try:
-            native = each.native if isinstance(each, Job) else stored.locate(queue.app, each)
+            native = each.native if isinstance(each, Job) else stored.locate(app, each)
             if native.status() is not Status.SUCCEEDED:
                 unmet.append(native.id)
         except (NotFound, NoSuchJobError):

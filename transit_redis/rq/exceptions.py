@@ -1,4 +1,7 @@
-"""The errors of `rq.exceptions`, and one for what is left out."""
+"""The errors of `rq.exceptions`, and two of Transit's own."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from transit_redis import TransitError
 
@@ -21,6 +24,14 @@ class TimeoutFormatError(TransitError):
 
 class AbandonedJobError(TransitError):
     """The job's worker died or was stopped while it ran, and it has no Retry."""
+
+
+class PartlyEnqueued(TransitError):
+    """An enqueue failed after it had admitted `jobs`, so repeating it would run those twice."""
+
+    def __init__(self, message: str, jobs: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.jobs = jobs
 
 
 class Unsupported(TransitError, NotImplementedError):

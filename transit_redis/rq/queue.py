@@ -1,16 +1,14 @@
 """RQ's `Queue`, over a Transit queue of the same name."""
 
-import contextlib
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import groupby
 from typing import Any, Self
 
-from transit_redis import Invalid, NotFound, QueueStats, Status
+from transit_redis import Invalid, QueueStats, Status
 from transit_redis.core.ids import checked_name
-from transit_redis.rq import connections, execution, registry, stored, unsupported
+from transit_redis.rq import connections, execution, registry, sending, stored, unsupported
 from transit_redis.rq.connections import Connection
-from transit_redis.rq.drafts import Draft, EnqueueData, Function, draft
+from transit_redis.rq.drafts import EnqueueData, Function, draft
 from transit_redis.rq.exceptions import NoSuchJobError
 from transit_redis.rq.job import Given, Job
 from transit_redis.rq.options import Seconds, seconds_of
@@ -79,49 +77,32 @@ class Queue(unsupported.Partial):
         return self.count
 
     def enqueue(self, f: Function, *args: Any, **kwargs: Any) -> Job:
-        return self._send([draft(self, EnqueueData.parse(f, args, kwargs))])[0]
+        return self._send(EnqueueData.parse(f, args, kwargs))
 
     def enqueue_call(self, *args: Any, **kwargs: Any) -> Job:
         """It takes the fields of `EnqueueData`."""
-        return self._send([draft(self, EnqueueData(*args, **kwargs))])[0]
+        return self._send(EnqueueData(*args, **kwargs))
 
     def enqueue_at(self, when: datetime, f: Function, /, *args: Any, **kwargs: Any) -> Job:
         """A datetime with no time zone is local time."""
         if not isinstance(when, datetime):
             raise Invalid(f"enqueue_at takes a datetime first, not {when!r:.80}.")
-        return self._send([draft(self, EnqueueData.parse(f, args, kwargs), when.astimezone())])[0]
+        return self._send(EnqueueData.parse(f, args, kwargs), when.astimezone())
 
     def enqueue_in(self, time_delta: timedelta, func: Function, *args: Any, **kwargs: Any) -> Job:
         if not isinstance(time_delta, timedelta):
             raise Invalid(f"enqueue_in takes a timedelta first, not {time_delta!r:.80}.")
         delay = max(time_delta, timedelta())
-        return self._send([draft(self, EnqueueData.parse(func, args, kwargs), delay)])[0]
+        return self._send(EnqueueData.parse(func, args, kwargs), delay)
 
     def enqueue_many(
         self, job_datas: Iterable[EnqueueData], pipeline: object = None, group_id: object = None
     ) -> list[Job]:
-        """All are checked before any is sent."""
         unsupported.refuse(pipeline=pipeline, group_id=group_id)
-        drafts = [draft(self, data) for data in job_datas]
-        chosen = [each.envelope.job_id for each in drafts if each.envelope.job_id]
-        if len(set(chosen)) < len(chosen):
-            raise Invalid("Two of the jobs have the same job_id. Nothing was sent.")
-        return self._send(drafts)
+        return sending.send(self, [draft(self, data) for data in job_datas])
 
-    def _send(self, drafts: list[Draft]) -> list[Job]:
-        """Neighbours with the same function and options go in one call."""
-        batches, jobs = [], []
-        for (name, options), group in groupby(drafts, lambda each: (each.task, each.options)):
-            task, alike = self.app.named(name).using(**options), list(group)
-            batches.append((task, alike, [task.encode([d.envelope.packed()], {}) for d in alike]))
-        for task, alike, payloads in batches:
-            for native, each in zip(task.enqueue_encoded(payloads), alike, strict=True):
-                if each.envelope.job_id:
-                    with contextlib.suppress(NotFound):  # It has been and gone.
-                        native.set_alias(each.envelope.job_id)
-                known = (self.connection, self.serializer, each.envelope, each.status)
-                jobs.append(Job._known(native, *known))
-        return jobs
+    def _send(self, data: EnqueueData, start: datetime | timedelta | None = None) -> Job:
+        return sending.send(self, [draft(self, data, start)])[0]
 
     def stats(self) -> QueueStats:
         found = (each for each in self.app.queues() if each.name == self.name)
