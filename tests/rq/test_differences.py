@@ -10,7 +10,7 @@ import pytest
 
 from tests.rq import work
 from tests.rq.programs import logged
-from transit_redis import Invalid, Task, TooLarge, rq, testing
+from transit_redis import Invalid, Job, Task, TooLarge, rq, testing
 from transit_redis.rq.exceptions import DeserializationError, NoSuchJobError, Unsupported
 
 
@@ -160,6 +160,27 @@ def test_cancel_leaves_a_finished_job_alone(queue):
     testing.drain(queue.app)
     job.cancel()
     assert (job.get_status(), job.return_value()) == ("finished", 1)
+
+
+@pytest.mark.parametrize(
+    ("delay", "remove"),
+    [
+        (0, lambda q, job: q.empty()),
+        (0, lambda q, job: q.remove(job)),
+        (60, lambda q, job: q.scheduled_job_registry.remove(job)),
+        (60, lambda q, job: q.scheduled_job_registry.remove(job, delete_job=True)),
+    ],
+)
+def test_removing_a_waiting_job_spares_it_if_it_starts_meanwhile(queue, monkeypatch, delay, remove):
+    def cancel_while_it_runs(native, **options):
+        answers = []
+        monkeypatch.setattr(work, "add", lambda: answers.append(cancel(native, **options)))
+        testing.drain(queue.app, fast_forward=True)
+        return answers[0]
+
+    job, cancel = queue.enqueue_in(timedelta(seconds=delay), work.add), Job.cancel
+    monkeypatch.setattr(Job, "cancel", cancel_while_it_runs)
+    assert (remove(queue, job), job.get_status()) == (0, "finished")
 
 
 def test_other_jobs_in_the_queue_are_neither_run_nor_shown_nor_deleted(queue):

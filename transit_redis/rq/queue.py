@@ -138,13 +138,14 @@ class Queue(unsupported.Partial):
         """Cancels a job that is queued. Returns how many that was."""
         unsupported.refuse(pipeline=pipeline)
         job = self.fetch_job(job_or_id.id if isinstance(job_or_id, Job) else job_or_id)
-        return int(job is not None and job.is_queued and job.native.cancel())
+        return int(job is not None and stored.withdraw(job.native, Status.QUEUED))
 
     def empty(self) -> int:
         """Deletes the jobs that are queued, and returns how many."""
         rows = stored.rows(self.app, self.name, [Status.QUEUED])
         natives = (self.app.job(row.id) for row in rows)
-        return sum(stored.discard(native, only_if=Status.QUEUED) for native in natives)
+        withdrawn = (native for native in natives if stored.withdraw(native, Status.QUEUED))
+        return sum(map(stored.discard, withdrawn))
 
     def delete(self, delete_jobs: bool = True) -> None:
         if not delete_jobs:

@@ -123,11 +123,13 @@ class ScheduledJobRegistry(BaseRegistry):
 
     def remove(self, job: Job | str, pipeline: object = None, delete_job: bool = False) -> int:
         """Without `delete_job`, the job is canceled."""
-        if delete_job or pipeline is not None:
-            return super().remove(job, pipeline, delete_job)
+        unsupported.refuse(pipeline=pipeline)
         member = self._member(job)
-        with stored.existing(str(member and member.id)):
-            return int(member is not None and member.native.cancel())
+        if member is None or not stored.withdraw(member.native, Status.SCHEDULED):
+            return 0
+        if delete_job:
+            stored.discard(member.native)
+        return 1
 
     def requeue(self, job_or_id: Job | str, at_front: bool = False) -> Job:
         raise unsupported.error("ScheduledJobRegistry.requeue")

@@ -100,11 +100,17 @@ def ids_between(found: Iterator[JobSummary], start: int, end: int) -> list[str]:
     return list(ids)[start : end + 1 or None]
 
 
-def discard(native: Native, only_if: Status | None = None) -> bool:
+def withdraw(native: Native, status: Status) -> bool:
+    """Cancels the job if it has this status, unless a worker gets to it first."""
+    try:
+        return native.status() is status and native.cancel(running=False)
+    except NotFound:
+        return False
+
+
+def discard(native: Native) -> bool:
     """Cancels the job if need be, and deletes it. Returns whether it did."""
     try:
-        if only_if and native.status() is not only_if:
-            return False
         native.cancel()
         native.delete()
     except NotFound:
