@@ -70,6 +70,12 @@ def test_a_failed_import_shows_its_cause(queue, tmp_path, monkeypatch):
     assert shadowed.return_value() == 1
 
 
+def test_a_function_that_the_worker_lacks_is_named(queue):
+    job = queue.enqueue("tests.rq.work.renamed")
+    testing.drain(queue.app)
+    assert job.exc_info.endswith("module 'tests.rq.work' has no attribute 'renamed'\n")
+
+
 def test_a_handle_keeps_what_it_knew_after_its_job_has_gone(queue):
     job = queue.enqueue(work.add, 1, meta={"a": 1})
     fetched = queue.fetch_job(job.id)

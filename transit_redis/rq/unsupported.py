@@ -102,5 +102,11 @@ class _PartialClass(type):
 class Partial(metaclass=_PartialClass):
     """A class that has only some of the attributes of RQ's."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Any:
+        # `__getattr__` would also replace an AttributeError from inside a property.
+        try:
+            return object.__getattribute__(self, name)
+        except AttributeError:
+            if hasattr(type(self), name):
+                raise
         raise _NoAttribute(_message(name))
