@@ -84,7 +84,7 @@ def hold(really=True):
 
 
 def introspect(*args, **kwargs):
-    job = rq.get_current_job()
+    job = rq.get_current_job(connection=None)
     names = ("id", "origin", "func_name", "args", "kwargs", "description", "timeout", "meta")
     return [getattr(job, name) for name in names], job.get_status().value, bool(job.started_at)
 

@@ -220,7 +220,8 @@ class Job(Snapshot):
         stored.discard(self.native)
 
 
-def get_current_job() -> Job | None:
+def get_current_job(connection: object = None, job_class: object = None) -> Job | None:
+    """As in RQ, the arguments are ignored."""
     return current.get()
 
 
