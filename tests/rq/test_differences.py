@@ -41,6 +41,13 @@ def test_a_result_that_cannot_be_stored_is_an_error_only_for_its_reader(queue, c
         huge.return_value()
 
 
+def test_a_large_meta_does_not_fail_a_job_that_has_done_its_work(queue):
+    job = queue.enqueue("operator.mul", b"x", 14 * 2**20, meta={"data": b"x" * 3 * 2**20})
+    assert testing.drain(queue.app).succeeded == 1
+    with pytest.raises(DeserializationError, match="With the job's meta"):
+        job.return_value()
+
+
 def test_large_arguments_make_way_for_a_large_result(queue):
     job = queue.enqueue(work.add, b"x" * 9 * 2**20, b"y")
     testing.drain(queue.app)

@@ -12,7 +12,7 @@ from transit_redis.rq.serializers import DefaultSerializer, Serializer
 
 PREFIX = "rq:"
 _ROOM = 15 * 1024 * 1024
-"""For the call and the value, of the 16 MiB that a result may have."""
+"""For the meta, the call and the value, of the 16 MiB that a result may have."""
 
 
 class Call(NamedTuple):
@@ -64,11 +64,10 @@ class Envelope:
             data = self.serializer(own).dumps(value)
         except Exception as error:
             return replace(self, refusal=f"{type(error).__name__}: {error}"[:2000])
-        if len(data) > _ROOM:
-            return replace(self, refusal=f"It is past {_ROOM // 2**20} MiB.")
-        return replace(
-            self, value=data, call=self.call if len(self.call) <= _ROOM - len(data) else b""
-        )
+        spare = _ROOM - len(data) - len(self.meta or "")
+        if spare < 0:
+            return replace(self, refusal=f"With the job's meta, it is past {_ROOM // 2**20} MiB.")
+        return replace(self, value=data, call=self.call if len(self.call) <= spare else b"")
 
     def load_call(self, own: Serializer) -> Call:
         if not self.call:
