@@ -1,6 +1,10 @@
 """`transit rq worker`"""
 
+import os
 import signal
+import ssl
+import sys
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -88,6 +92,48 @@ def test_a_settings_module_queue_order_and_no_need_of_rq(
     assert "--serializer" in pickled.exc_info
     queue.app.client.clock = lambda: int(loaded.ended_at.timestamp() * 1000) + 400_000
     assert queue.fetch_job(loaded.id) is None
+
+
+@pytest.fixture
+def dry_run(monkeypatch):
+    """The command, up to where it would connect."""
+
+    def dry_run(variables, settings=None):
+        monkeypatch.setattr(os, "environ", variables)
+        monkeypatch.setitem(sys.modules, "rq_settings", SimpleNamespace(**settings or {}))
+        return CliRunner().invoke(cli.main, ["rq", "worker", *["-crq_settings"] * bool(settings)])
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr("transit_worker.logs.set_up", lambda *_: None)
+    monkeypatch.setattr(sys.modules["transit_worker.cli.worker"], "supervise", lambda _: None)
+    return dry_run
+
+
+@pytest.mark.parametrize(
+    ("variables", "settings", "url"),
+    [
+        ({"REDIS_URL": "redis://a"}, None, "redis://a"),
+        ({"REDIS_HOST": "a", "REDIS_DB": "2", "REDIS_SSL": "no"}, None, "redis://a:6379/2"),
+        ({"REDIS_URL": "redis://a", "TRANSIT_URL": "redis://b"}, None, "redis://b"),
+        ({"REDIS_URL": "redis://a", "RQ_REDIS_URL": "redis://b"}, None, "redis://b"),
+        ({}, {"REDIS_SSL": 1}, "rediss://localhost:6379/0?ssl_cert_reqs=required"),
+        *(
+            ({}, {"REDIS_SSL": True, "REDIS_SSL_CERT_REQS": never}, "?ssl_cert_reqs=none")
+            for never in (None, ssl.CERT_NONE)
+        ),
+    ],
+)
+def test_it_finds_its_server_where_rq_does(dry_run, variables, settings, url):
+    assert dry_run(variables, settings).exit_code == 0
+    assert variables["TRANSIT_URL"].endswith(url)
+
+
+@pytest.mark.parametrize(
+    ("variable", "advice"), [("REDIS_SSL", "true or false"), ("RQ_JOB_CLASS", "use callbacks")]
+)
+def test_a_variable_that_cannot_be_obeyed_is_refused(dry_run, variable, advice):
+    result = dry_run({variable: "other"})
+    assert result.exit_code and variable in result.output and advice in result.output
 
 
 def test_a_token_for_one_queue_serves_the_worker_and_its_jobs(queue, serve):

@@ -47,23 +47,27 @@ def url_of(connection: Connection) -> str:
     if isinstance(connection, redis.RedisCluster):
         options = connection.get_connection_kwargs()  # type: ignore[no-untyped-call]
         hosts = sorted((n.host, n.port) for n in connection.nodes_manager.startup_nodes.values())
-        return _url("+cluster", hosts, "", options, _is_tls(options))
+        return _url("+cluster", hosts, "", options)
     if not isinstance(connection, redis.Redis):
         raise Invalid(f"connection must be a redis.Redis or a URL, not {type(connection)}.")
     pool = connection.connection_pool
     options = {**pool.connection_kwargs, "connection_class": pool.connection_class}
-    path, is_tls = f"/{options.get('db') or 0}", _is_tls(options)
     if isinstance(pool, redis.SentinelConnectionPool):
         each = [s.connection_pool.connection_kwargs for s in pool.sentinel_manager.sentinels]
         hosts = [(sentinel["host"], sentinel["port"]) for sentinel in each]
         theirs = {f"sentinel_{name}": each[0].get(name) for name in ("username", "password")}
-        path = f"/{quote(pool.service_name, safe='')}{path}"
-        return _url("+sentinel", hosts, path, options, is_tls, **theirs)
+        path = f"/{quote(pool.service_name, safe='')}/{options.get('db') or 0}"
+        return _url("+sentinel", hosts, path, options, **theirs)
     if options.get("path"):
         query = urlencode({"db": options.get("db") or 0})
         return f"unix://{_credentials(options)}{quote(options['path'])}?{query}"
+    return server_url(options)
+
+
+def server_url(options: dict[str, Any]) -> str:
+    """For the keywords of a `redis.Redis`."""
     address = (options.get("host", "localhost"), options.get("port", 6379))
-    return _url("", [address], path, options, is_tls)
+    return _url("", [address], f"/{options.get('db') or 0}", options)
 
 
 def _is_tls(options: dict[str, Any]) -> bool:
@@ -79,14 +83,9 @@ def _credentials(options: dict[str, Any]) -> str:
 
 
 def _url(
-    mode: str,
-    hosts: list[urls.Address],
-    path: str,
-    options: dict[str, Any],
-    is_tls: bool,
-    **query: Any,
+    mode: str, hosts: list[urls.Address], path: str, options: dict[str, Any], **query: Any
 ) -> str:
-    if is_tls:
+    if is_tls := _is_tls(options):
         query |= {name: options.get(name) for name in _TLS_OPTIONS}
         verify = options.get("ssl_cert_reqs", "required") or "none"
         query["ssl_cert_reqs"] = verify if isinstance(verify, str) else _VERIFY[verify]

@@ -5,15 +5,14 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from transit_redis import Invalid
 from transit_redis.core.ids import checked_name
-from transit_redis.rq import execution
-from transit_redis.store import urls
+from transit_redis.rq import connections, execution
 from transit_worker import logs
 from transit_worker.cli import worker as native
 from transit_worker.cli.common import seconds_option, with_settings
@@ -22,6 +21,10 @@ from transit_worker.loading import users_traceback
 
 _DAY = 86400
 _CONNECTION_SETTING = re.compile(r"REDIS_(URL|HOST|PORT|DB|USERNAME|PASSWORD|SSL\w*)")
+_FLAGS = {
+    **dict.fromkeys(("y", "yes", "t", "true"), True),
+    **dict.fromkeys(("n", "no", "f", "false", ""), False),
+}
 _LOGGING = "Set logging up in a module that your jobs import."
 _CLASSES = "Wrap your functions, or use callbacks."
 _LEASE = "Leases take its place: see --lease."
@@ -71,15 +74,20 @@ def rq() -> None:
 
 
 def _left_out(flags: str) -> click.Option:
+    flag = flags.split()[-1]
+    variable = f"RQ{flag[1:].replace('-', '_').upper()}" if flag.endswith("-class") else None
+
     def refuse(context: click.Context, _: object, value: object) -> None:
         if value is not None:
-            context.fail(f"Transit does not take {flags.split()[-1]}. {_LEFT_OUT[flags]}")
+            names = f"{flag} or {variable}" if variable else flag
+            context.fail(f"Transit does not take {names}. {_LEFT_OUT[flags]}")
 
     return click.Option(
         flags.split(),
         is_flag=False,
         flag_value="",
         default=None,
+        envvar=variable,
         hidden=True,
         expose_value=False,
         callback=refuse,
@@ -97,21 +105,19 @@ def _read_settings(module: str | None) -> dict[str, Any]:
     return settings
 
 
-def _url_in(settings: dict[str, Any]) -> str | None:
+def _url_in(settings: Mapping[str, Any]) -> str | None:
     given = {
         name.removeprefix("REDIS_").lower(): value
         for name, value in settings.items()
-        if _CONNECTION_SETTING.fullmatch(name) and value is not None
+        if _CONNECTION_SETTING.fullmatch(name) and (value is not None or name.endswith("_REQS"))
     }
     if "url" in given or not given:
         return given.get("url")
-    user, password = (quote(given.get(name, ""), safe="") for name in ("username", "password"))
-    netloc = f"{user}:{password}@" * bool(user or password)
-    netloc += urls.show((given.get("host", "localhost"), given.get("port", 6379)))
-    if str(given.get("ssl", False)).lower() not in ("y", "yes", "t", "true"):
-        return f"redis://{netloc}/{given.get('db', 0)}"
-    tls = "&".join(f"{k}={quote(str(v))}" for k, v in given.items() if k.startswith("ssl_"))
-    return f"rediss://{netloc}/{given.get('db', 0)}?{tls}"
+    if isinstance(word := given.get("ssl"), str):
+        if word.lower() not in _FLAGS:
+            raise Invalid(f"REDIS_SSL must be true or false, not {word!r:.80}.")
+        given["ssl"] = _FLAGS[word.lower()]
+    return connections.server_url(given)
 
 
 @rq.command(
@@ -183,8 +189,11 @@ def worker(
     sys.path[:0] = [os.getcwd(), *map(os.path.abspath, path)]
     module = _read_settings(config)
     served = dict.fromkeys(queues or module.get("QUEUES") or ["default"])
+    url = settings.get("url") or short_url or _url_in(module)
+    if not (url or config or os.environ.get("TRANSIT_URL")):
+        url = _url_in(os.environ)
     # Jobs that enqueue others find the same realm in these.
-    chosen = {"url": short_url or _url_in(module), **settings}
+    chosen = {**settings, "url": url}
     os.environ.update({f"TRANSIT_{name.upper()}": text for name, text in chosen.items() if text})
     os.environ[execution.WORKER_VARIABLE] = json.dumps(
         {"serializer": serializer, "result_ttl": results_ttl}
