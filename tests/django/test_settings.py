@@ -64,6 +64,15 @@ def test_the_other_checks(entry, expected):
         assert [message.id for message in checks.run_checks()] == [expected]
 
 
+def test_options_under_another_name_for_a_task_would_not_apply(monkeypatch):
+    monkeypatch.setattr(tasks, "imported", tasks.echo, raising=False)
+    own = {f"{tasks.__name__}.imported": {"at_most_once": True}}
+    with with_entry(OPTIONS={"url": "memory://", "tasks": own}):
+        (message,) = checks.run_checks()
+
+    assert message.id == "transit.E002" and tasks.echo.module_path in message.hint
+
+
 def test_without_the_application_the_project_is_told_to_add_it(manage):
     without = [name for name in settings.INSTALLED_APPS if name != "transit_redis.django"]
     script = f"import {tasks.__name__}"

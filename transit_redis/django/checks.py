@@ -40,10 +40,13 @@ def messages(backend: "Backend") -> Iterator[checks.CheckMessage]:
         yield checks.Error(str(error), id="transit.E001")
         return
     for path in configuration.overrides:
-        if finding.find(path) is None:
+        # Jobs have the function's own path, and not one under which it is also imported.
+        task = finding.find(path)
+        if task is None or task.module_path != path:
+            example = task.module_path if task else "shop.tasks.send_receipt"
             yield checks.Error(
-                f"TASKS[{backend.alias!r}] has options for {path!r}, which is not a task.",
-                hint="Name the function by its module, as in 'shop.tasks.send_receipt'.",
+                f"TASKS[{backend.alias!r}] has options for {path!r}, which is not a task's name.",
+                hint=f"Name the function by the module that defines it, as in {example!r}.",
                 id="transit.E002",
             )
     for queue in sorted(backend.queues):
