@@ -110,6 +110,7 @@ def uses():
 
 def test_each_job_has_a_new_connection(serve, tmp_path):
     serve()
+    assert [value_of(tasks.count_uses_in_a_loop_of_its_own) for _ in range(2)] == [1, 1]
     assert uses() == [1] * 8
     counter = tasks.app.spawn(tasks.Counter())
     assert [counter.call("count_uses").result(PATIENCE) for _ in range(2)] == [1, 1]

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 
 from asgiref.sync import SyncToAsync
 from django import db
@@ -39,43 +41,59 @@ def _safely(chore: Callable[[], None]) -> None:
         log.exception("Cleaning up the database connections failed.")
 
 
-def _in_orm_thread(chore: Callable[[], None]) -> None:
-    """There is no need to wait: the thread takes its calls in order."""
-    SyncToAsync.single_thread_executor.submit(_safely, chore)
-
-
 def _is_on_a_loop() -> bool:
     with contextlib.suppress(RuntimeError):
         return bool(asyncio.get_running_loop())
     return False
 
 
-class Cleaner:
-    """Middleware. A runner's async jobs share a thread for the ORM, and so its connections."""
+class _OrmThread:
+    """All jobs share the thread of `sync_to_async`: a sync one reaches it by `asyncio.run`."""
 
     def __init__(self) -> None:
-        self._async_jobs = 0
+        self._lock = threading.Lock()
+        self._users: set[object] = set()
+        self._last_chore: Future[None] | None = None
 
     @contextlib.contextmanager
-    def __call__(self, step: Step) -> Iterator[None]:
-        if step.kind not in ("run", "turn"):
-            yield
-        elif _is_on_a_loop():
-            yield from self._around_async_job()
-        else:
-            _safely(_tidy)
-            try:
-                yield
-            finally:
-                _safely(_tidy)
-
-    def _around_async_job(self) -> Iterator[None]:
-        # Another job may be part of the way through a cursor.
-        _in_orm_thread(_drop_broken if self._async_jobs else _tidy)
-        self._async_jobs += 1
+    def shared(self) -> Iterator[None]:
+        user = object()
         try:
+            with self._lock:
+                if not self._users:
+                    self._submit(_tidy)
+                elif not self._last_chore or self._last_chore.done():
+                    # Another job may be part of the way through a cursor.
+                    self._submit(_drop_broken)
+                self._users.add(user)
             yield
         finally:
-            self._async_jobs -= 1
-            if not self._async_jobs:
-                _in_orm_thread(_tidy)
+            with self._lock:
+                self._users.discard(user)
+                if not self._users:
+                    self._submit(_tidy)
+
+    def _submit(self, chore: Callable[[], None]) -> None:
+        """There is no need to wait: the thread takes its calls in order."""
+        executor = SyncToAsync.single_thread_executor
+        if executor._threads:  # A runner that has never used it pays nothing.
+            self._last_chore = executor.submit(_safely, chore)
+
+
+_orm_thread = _OrmThread()
+
+
+def tidying(step: Step) -> Iterator[None]:
+    """Middleware."""
+    if step.kind not in ("run", "turn"):
+        yield
+    elif _is_on_a_loop():
+        with _orm_thread.shared():
+            yield
+    else:
+        _safely(_tidy)
+        try:
+            with _orm_thread.shared():
+                yield
+        finally:
+            _safely(_tidy)

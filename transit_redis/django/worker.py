@@ -15,7 +15,7 @@ from django.utils.module_loading import module_has_submodule
 from transit_redis import App, Invalid
 from transit_redis.django import finding, framework
 from transit_redis.django.backend import Backend
-from transit_redis.django.connections import Cleaner
+from transit_redis.django.connections import tidying
 
 log = logging.getLogger("transit")
 
@@ -43,7 +43,7 @@ def load() -> App:
         if task.backend == backend.alias:
             backend.define(finding.job_name(backend.alias, path))
     app = backend.app
-    app.middleware(Cleaner())
+    app.middleware(tidying)
     app.middlewares.insert(0, app.middlewares.pop())  # The app's own may use the database.
     app.lifespan(_runner)
     return app

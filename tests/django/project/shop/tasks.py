@@ -128,6 +128,11 @@ async def count_uses_later():
 
 
 @task
+def count_uses_in_a_loop_of_its_own():
+    return asyncio.run(sync_to_async(_count_uses)())
+
+
+@task
 async def break_the_connection():
     """SQLite's cannot break, so it is made to say once that it has."""
     answers = iter([False])
