@@ -14,6 +14,8 @@ from kombu.transport.redis import SentinelChannel
 from kombu.utils.url import url_to_parts
 
 from transit_redis import App, Invalid
+from transit_redis.store import urls
+from transit_redis.store.settings import DEFAULT_REALM
 
 TRANSPORT = "transit_redis.celery:Transport"
 
@@ -59,7 +61,7 @@ def _realm(options: dict[str, Any]) -> str:
     """Apps that a key prefix keeps apart in Celery must stay apart."""
     if realm := options.get("realm"):
         return str(realm)
-    realm = os.environ.get("TRANSIT_REALM") or "default"
+    realm = os.environ.get("TRANSIT_REALM") or DEFAULT_REALM
     if prefix := options.get("global_keyprefix"):
         digest = hashlib.blake2b(prefix.encode(), digest_size=4).hexdigest()
         return f"{realm}-{re.sub('[^A-Za-z0-9]', '', prefix)[:16]}-{digest}"
@@ -97,9 +99,7 @@ def url_of(connection: Connection, *, for_kombu: bool = False) -> str:
         for name in ("username", "password"):
             if value := (options.get("sentinel_kwargs") or {}).get(name):
                 query[f"sentinel_{name}"] = value
-    netloc = ",".join(
-        f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in hosts
-    )
+    netloc = ",".join(map(urls.show, hosts))
     credentials = _credentials(connection.userid, connection.password)
     ending = f"?{urlencode(query)}" if query and not for_kombu else ""
     return f"{scheme}://{credentials}{netloc}/{path}{ending}"

@@ -6,6 +6,7 @@ import functools
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from json import JSONDecoder
 from typing import Any, NamedTuple
 
 from celery.exceptions import InvalidTaskError
@@ -18,7 +19,10 @@ from transit_redis import App, Invalid, JobSummary, NotFound, Task
 Raw = dict[str, Any]
 """A message as kombu's Redis transport stores it."""
 
-UNSTARTED = ("queued", "waiting", "scheduled")
+_UNSTARTED = ("queued", "waiting", "scheduled")
+# kombu's dumps and loads make new ones for every message.
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+_decode = JSONDecoder(object_hook=json.object_hook).decode
 
 
 class Envelope(NamedTuple):
@@ -31,7 +35,7 @@ class Envelope(NamedTuple):
 
     @classmethod
     def seal(cls, raw: Raw) -> "Envelope":
-        return cls(json.dumps(raw, separators=(",", ":")), time.time())
+        return cls(_encode(raw), time.time())
 
     @classmethod
     def of_job(cls, transit: App, job_id: str) -> "Envelope | None":
@@ -42,8 +46,21 @@ class Envelope(NamedTuple):
                 return cls(**kwargs)
         return None
 
+    def raw(self) -> Raw:
+        message: Raw = _decode(self.celery_message)
+        return message
+
     def open(self, accept: Any = None) -> Message:
-        return as_message(json.loads(self.celery_message), accept)
+        return as_message(self.raw(), accept)
+
+    def redelivered(self) -> "Envelope":
+        raw = self.raw()
+        mark_redelivered(raw)
+        return Envelope(_encode(raw), self.sent_at)
+
+
+def mark_redelivered(raw: Raw) -> None:
+    raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
 
 
 def as_message(raw: Raw, accept: Any) -> Message:
@@ -101,16 +118,25 @@ def task_for(
     return task.using(timeout=timeout) if timeout else task
 
 
-def jobs_in(transit: App, queue: str, statuses: Sequence[str]) -> Iterator[JobSummary]:
-    """Celery's jobs alone: a queue may have others."""
-    is_celery: dict[str, bool] = {}
+def pages(
+    transit: App, queue: str, statuses: Sequence[str], limit: int
+) -> Iterator[list[JobSummary]]:
+    """None is empty."""
     cursor = None
     while True:
-        page = transit.jobs(statuses, queue=queue, limit=500, cursor=cursor)
-        for job in page.jobs:
+        page = transit.jobs(statuses, queue=queue, limit=limit, cursor=cursor)
+        if page.jobs:
+            yield page.jobs
+        if (cursor := page.cursor) is None:
+            return
+
+
+def unstarted_in(transit: App, queue: str) -> Iterator[JobSummary]:
+    """Celery's jobs alone: a queue may have others."""
+    is_celery: dict[str, bool] = {}
+    for page in pages(transit, queue, _UNSTARTED, 500):
+        for job in page:
             if not is_celery.get(job.task):
                 is_celery[job.task] = Envelope.of_job(transit, job.id) is not None
             if is_celery[job.task]:
                 yield job
-        if (cursor := page.cursor) is None:
-            return

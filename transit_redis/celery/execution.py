@@ -16,7 +16,6 @@ from celery.utils.imports import symbol_by_name
 from celery.utils.time import rate
 from celery.worker import state
 from kombu.serialization import prepare_accept_content
-from kombu.utils import json
 
 from transit_redis import Abort, CurrentJob, current_job
 from transit_redis.celery import envelopes, replays, requests
@@ -110,9 +109,7 @@ class Executor:
                 # Only a worker knows the limit, and a job gets its rate when it is enqueued.
                 self._send_on(job, envelope._replace(paced=True), rate=f"1/{1 / per_second:f}s")
             elif self._run(job, envelope, task, request_class):
-                raw = json.loads(envelope.celery_message)
-                raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
-                self._send_on(job, Envelope(json.dumps(raw), envelope.sent_at))
+                self._send_on(job, envelope.redelivered())
 
         return handle
 

@@ -84,7 +84,7 @@ class Importer:
                 continue  # One of Transit's workers has taken it in.
             try:
                 raw, exchange, routing_key = json.loads(entry)
-                raw["properties"].setdefault("delivery_info", {})["redelivered"] = True
+                envelopes.mark_redelivered(raw)
             except (ValueError, TypeError, KeyError, AttributeError):
                 self.left[channel.unacked_key, "it is not a message"] += 1
                 continue
@@ -150,11 +150,11 @@ def export(app: Any, queues: Collection[str]) -> Counter[str]:
         )
     transit, revoked = broker.transit, revocations.Revocations(broker)
     for queue in queues or [stats.name for stats in transit.queues()]:
-        for job in envelopes.jobs_in(transit, queue, envelopes.UNSTARTED):
+        for job in envelopes.unstarted_in(transit, queue):
             if not (envelope := Envelope.of_job(transit, job.id)):
                 continue
             if not _end_if_revoked(app, job.task, envelope, revoked):
-                raw = json.loads(envelope.celery_message)
+                raw = envelope.raw()
                 # Or a later import would take it for a repeat.
                 raw["properties"]["delivery_tag"] = uuid()
                 stock.Channel._put(broker.channel, queue, raw)

@@ -40,7 +40,6 @@ class Node:
     app: Any
     hostname: str
     pool: Pool
-    concurrency: int
     loglevel: int
     max_tasks_per_child: int | None
     max_memory_per_child: int | None

@@ -28,7 +28,7 @@ class Pool(BasePool):
         self._orders: Orders | None = None
         self._crew: Crew | None = None
         self._earlier_totals: Counter[str] = Counter()
-        self._sends_events = self._is_stopping = False
+        self.sends_events = self._is_stopping = False
         # Signal handlers call in, and may interrupt the thread that holds it.
         self._lock = threading.RLock()
         self._keeper = threading.Thread(target=self._keep, name="transit-pool", daemon=True)
@@ -45,7 +45,7 @@ class Pool(BasePool):
 
     def follow(self, orders: Orders, *, sends_events: bool) -> None:
         with self._lock:
-            self._orders, self._sends_events = orders, sends_events
+            self._orders, self.sends_events = orders, sends_events
             if self._crew:
                 self._crew.board.sends_events = sends_events
                 if orders != self._crew.orders:
@@ -76,7 +76,7 @@ class Pool(BasePool):
                 os.close(crew.board.descriptor)
             if self._orders and self._orders.config["queues"] and not self._is_stopping:
                 self._crew = Crew(self._orders, self.worker.launch.folder)
-                self._crew.board.sends_events = self._sends_events
+                self._crew.board.sends_events = self.sends_events
 
     def dismiss(self, *, hurry: bool = False) -> None:
         with self._lock:
@@ -113,10 +113,6 @@ class Pool(BasePool):
         if count >= self.limit:
             raise ValueError(f"A pool of {self.limit} cannot shrink by {count}.")
         self.limit -= count
-
-    @property
-    def sends_events(self) -> bool:
-        return self._sends_events
 
     def rows(self) -> list[Row]:
         with self._lock:

@@ -10,7 +10,6 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import celery
@@ -94,22 +93,14 @@ class Postmortems:
                 self._read(stats.name)
                 self._seen[stats.name] = stats.failed, now
 
-    def _pages(self, queue: str) -> Iterator[dict[str, JobSummary]]:
-        """Latest first, by their marks. A job that is retried and fails again has a new one."""
-        cursor, list_jobs = None, self._broker.transit.jobs
-        while True:
-            page = list_jobs(["failed", "lost"], queue=queue, limit=_PAGE, cursor=cursor)
-            if page.jobs:
-                yield {f"{job.id} {job.finished_at}": job for job in page.jobs}
-            if (cursor := page.cursor) is None:
-                return
-
     def _read(self, queue: str) -> None:
         client, key = self._broker.redis, self._broker.key(f"told:{queue}")
         is_thorough, is_complete = queue not in self._complete, True
         self._complete.discard(queue)
         stale = {mark.decode() for mark in client.sscan_iter(key)} if is_thorough else set()
-        for page in self._pages(queue):
+        for jobs in envelopes.pages(self._broker.transit, queue, ["failed", "lost"], _PAGE):
+            # Latest first. A job that is retried and fails again has a new mark.
+            page = {f"{job.id} {job.finished_at}": job for job in jobs}
             stale -= page.keys()
             told = client.smismember(key, list(page))
             if all(told) and not is_thorough:

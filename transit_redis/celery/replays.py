@@ -4,8 +4,8 @@ With `acks_late`, a worker can die after it has published the next step of a cha
 job is settled. Such a step has its id before the task starts, so the repeat can be recognised.
 """
 
-from collections import Counter
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from kombu import Message
@@ -20,20 +20,20 @@ class Publisher:
         self._job = job
         self._task_id = task_id
         self._message = message
-        self._foreseen: set[str] | None = None
-        self._published: Counter[str] | None = None
+        self._published: dict[str, int] = {}
+
+    @cached_property
+    def _foreseen(self) -> set[str]:
+        # Decoded afresh, because Celery 5.6 takes a chain apart as it goes.
+        return {self._task_id, *_task_ids(self._message._decode())}
 
     def identity(self, queue: str, headers: dict[str, Any]) -> str | None:
         """What the same publish would be known by in another attempt."""
-        if self._foreseen is None or self._published is None:
-            # Decoded afresh, because Celery 5.6 takes a chain apart as it goes.
-            self._foreseen = {self._task_id, *_task_ids(self._message._decode())}
-            self._published = Counter()
         if headers["id"] not in self._foreseen:
             return None
         turn = [headers.get(name) for name in ("id", "retries", "replaced_task_nesting")]
         step = f"{self._job.id} {queue} {turn}"
-        self._published[step] += 1
+        self._published[step] = self._published.get(step, 0) + 1
         return f"{step} {self._published[step]}"
 
 

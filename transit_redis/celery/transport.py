@@ -92,7 +92,7 @@ class Channel(stock.Channel):
         transit = self.broker.transit
         if self._may_have_jobs(queue):
             with _as_kombu_errors():
-                for job in envelopes.jobs_in(transit, queue, envelopes.UNSTARTED):
+                for job in envelopes.unstarted_in(transit, queue):
                     with contextlib.suppress(NotFound):
                         count += transit.job(job.id).cancel(running=False)
         return count
