@@ -10,8 +10,7 @@ import pytest
 
 from tests.rq import work
 from tests.rq.programs import logged
-from transit_redis import Invalid, TooLarge, rq, testing
-from transit_redis.rq import drafts
+from transit_redis import Invalid, Job, Task, TooLarge, rq, testing
 from transit_redis.rq.exceptions import DeserializationError, NoSuchJobError, Unsupported
 
 
@@ -40,6 +39,13 @@ def test_a_result_that_cannot_be_stored_is_an_error_only_for_its_reader(queue, c
         job.return_value()
     with pytest.raises(DeserializationError, match="past 15 MiB"):
         huge.return_value()
+
+
+def test_a_large_meta_does_not_fail_a_job_that_has_done_its_work(queue):
+    job = queue.enqueue("operator.mul", b"x", 14 * 2**20, meta={"data": b"x" * 3 * 2**20})
+    assert testing.drain(queue.app).succeeded == 1
+    with pytest.raises(DeserializationError, match="With the job's meta"):
+        job.return_value()
 
 
 def test_large_arguments_make_way_for_a_large_result(queue):
@@ -71,6 +77,12 @@ def test_a_failed_import_shows_its_cause(queue, tmp_path, monkeypatch):
     assert shadowed.return_value() == 1
 
 
+def test_a_function_that_the_worker_lacks_is_named(queue):
+    job = queue.enqueue("tests.rq.work.renamed")
+    testing.drain(queue.app)
+    assert job.exc_info.endswith("module 'tests.rq.work' has no attribute 'renamed'\n")
+
+
 def test_a_handle_keeps_what_it_knew_after_its_job_has_gone(queue):
     job = queue.enqueue(work.add, 1, meta={"a": 1})
     fetched = queue.fetch_job(job.id)
@@ -99,11 +111,15 @@ def test_a_dependant_fails_with_its_dependency_and_can_be_requeued_after_it(queu
     assert second.return_value() == "second"
 
 
-def test_a_dependency_that_keeps_nothing_may_end_during_the_enqueue(queue):
-    first = queue.enqueue(work.add, 1, result_ttl=0)
-    draft = drafts.draft(queue, queue.prepare_data(work.add, [2], depends_on=first))
-    testing.drain(queue.app)
-    (second,) = queue._send([draft])
+def test_a_dependency_that_keeps_nothing_may_end_during_the_enqueue(queue, monkeypatch):
+    def enqueue_late(task, payloads):
+        monkeypatch.setattr(Task, "enqueue_encoded", enqueue)
+        testing.drain(queue.app)
+        return enqueue(task, payloads)
+
+    first, enqueue = queue.enqueue(work.add, 1, result_ttl=0), Task.enqueue_encoded
+    monkeypatch.setattr(Task, "enqueue_encoded", enqueue_late)
+    second = queue.enqueue(work.add, 2, depends_on=first)
     testing.drain(queue.app)
     assert second.return_value() == 2
 
@@ -159,6 +175,27 @@ def test_cancel_leaves_a_finished_job_alone(queue):
     assert (job.get_status(), job.return_value()) == ("finished", 1)
 
 
+@pytest.mark.parametrize(
+    ("delay", "remove"),
+    [
+        (0, lambda q, job: q.empty()),
+        (0, lambda q, job: q.remove(job)),
+        (60, lambda q, job: q.scheduled_job_registry.remove(job)),
+        (60, lambda q, job: q.scheduled_job_registry.remove(job, delete_job=True)),
+    ],
+)
+def test_removing_a_waiting_job_spares_it_if_it_starts_meanwhile(queue, monkeypatch, delay, remove):
+    def cancel_while_it_runs(native, **options):
+        answers = []
+        monkeypatch.setattr(work, "add", lambda: answers.append(cancel(native, **options)))
+        testing.drain(queue.app, fast_forward=True)
+        return answers[0]
+
+    job, cancel = queue.enqueue_in(timedelta(seconds=delay), work.add), Job.cancel
+    monkeypatch.setattr(Job, "cancel", cancel_while_it_runs)
+    assert (remove(queue, job), job.get_status()) == (0, "finished")
+
+
 def test_other_jobs_in_the_queue_are_neither_run_nor_shown_nor_deleted(queue):
     other = queue.app.enqueue("os.getcwd", queue=queue.name)
     assert (queue.job_ids, queue.empty(), testing.drain(queue.app).attempts) == ([], 0, 0)
@@ -173,11 +210,40 @@ def test_a_long_queue_is_listed_and_emptied(queue):
     assert (queue.empty(), len(queue)) == (600, 0)
 
 
-def test_a_bad_item_stops_the_whole_batch(queue):
-    datas = [queue.prepare_data(work.add, [1]), queue.prepare_data(len, [b"x" * (2**24 - 50)])]
+@pytest.mark.parametrize("depends_on", [None, "first"])
+def test_a_bad_item_stops_the_whole_batch(queue, depends_on):
+    datas = [
+        queue.prepare_data(work.add, [1], job_id="first"),
+        queue.prepare_data(len, [b"x" * (2**24 - 50)], depends_on=depends_on),
+    ]
     with pytest.raises(TooLarge):
         queue.enqueue_many(datas)
     assert len(queue) == 0
+
+
+def test_a_batch_may_not_depend_on_itself_in_a_circle(queue):
+    with pytest.raises(Invalid, match="circle"):
+        queue.enqueue_many(queue.prepare_data(len, job_id=a, depends_on=b) for a, b in ("ab", "ba"))
+    assert len(queue) == 0
+
+
+@pytest.mark.parametrize("job_id", ["chosen", None])
+def test_an_outage_after_a_job_is_admitted_does_not_invite_a_repeat(
+    start_server, monkeypatch, job_id
+):
+    def enqueue_and_stop(task, payloads):
+        jobs = enqueue(task, payloads)
+        server.kill()
+        return jobs
+
+    server, enqueue = start_server(), Task.enqueue_encoded
+    queue = rq.Queue("q", server.url)
+    queue.app.configure(deadline=0.5)
+    monkeypatch.setattr(Task, "enqueue_encoded", enqueue_and_stop)
+    datas = [queue.prepare_data(work.add, [1], job_id=job_id), queue.prepare_data(len, [""])]
+    with queue.app, pytest.raises(rq.exceptions.PartlyEnqueued, match="1 of 2") as raised:
+        queue.enqueue_many(datas)
+    assert [job.args for job in raised.value.jobs] == [[1]]
 
 
 @pytest.mark.parametrize(
