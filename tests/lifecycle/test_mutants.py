@@ -40,6 +40,9 @@ EQUIVALENT = {
     ),
     "gates: or (spec.limit >= 1 and not lacks_inputs and "
     "lifecycle.is_claimable(state, partition.now))": "a limit of 1 has been decided already",
+    "guards: if not kept_until or tonumber(kept_until) <= needed then": (
+        "a guard may be kept for longer"
+    ),
     "lives: local late = process.cutoff > 0 and process.cutoff <= partition.now": (
         "at the cutoff both give the same instant"
     ),

@@ -59,7 +59,7 @@ def test_a_lost_reply_admits_each_job_once(proxied, proxy, real_app):
 def test_each_caller_in_doubt_has_a_request_for_its_job_alone(
     proxied, proxy, real_app, has_arrived
 ):
-    record, seen = recorder(proxied)
+    record, _ = recorder(proxied)
     record.enqueue("earlier")
     if has_arrived:
         proxy.drop_replies(reply_to("enqueue"), ALWAYS)
@@ -68,7 +68,6 @@ def test_each_caller_in_doubt_has_a_request_for_its_job_alone(
     texts = [f"secret {letter}" for letter in "abcde"]
     with impatient(proxied, 1):
         errors = at_once(*map(record.aenqueue, texts))
-    proxy.stop_dropping()
     assert [type(error) for error in errors] == [Uncertain] * 5
     requests = [bytes(error.request) for error in errors]
     assert [request.count(b"secret") for request in requests] == [1] * 5
@@ -77,7 +76,8 @@ def test_each_caller_in_doubt_has_a_request_for_its_job_alone(
     job = real_app.submit(requests[3])
     assert (job.id, admitted(real_app)) == (errors[3].request.id, 6 if has_arrived else 2)
     jobs = real_app.submit_many(requests)
-    drain(proxied)
+    _, seen = recorder(real_app)
+    drain(real_app)
     assert ([job.result(0) for job in jobs], len(seen)) == (texts, 6)
 
 

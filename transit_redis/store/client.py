@@ -127,7 +127,7 @@ class Client:
         script: str,
         location: Location,
         args: Mapping[str, Any],
-        rest: Sequence[bytes] = (),
+        rest: Sequence[bytes | str | int] = (),
         with_source: bool = False,
     ) -> bytes:
         head, names = self._head(script, location, self.shebang, self.topology.mode)

@@ -50,7 +50,7 @@ class Wire(asyncio.BufferedProtocol):
         if self._answered is None or self._answered.done():
             self.is_open = False  # A server speaks unasked only to say why it is closing.
             return
-        self._reader.feed(self._buffer, 0, nbytes)
+        self._reader.feed(self._buffer, 0, nbytes)  # type: ignore[arg-type]
         try:
             while (reply := self._reader.gets()) is not _INCOMPLETE:
                 if isinstance(reply, redis.ConnectionError):
