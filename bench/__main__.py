@@ -9,10 +9,11 @@ import click
 from bench import environments, report
 from bench.conditions import Conditions
 from bench.contenders import CONTENDERS, Contender
+from bench.judging import judge
 from bench.measurements import MEASUREMENTS
 from bench.processes import BenchError
 from bench.rounds import plan, run
-from bench.targets import judge_targets
+from bench.targets import TARGETS
 
 
 @click.command()
@@ -53,7 +54,7 @@ def main(
 
     conditions = prepare(contenders)
     results = run(steps)
-    verdicts = judge_targets(results)
+    verdicts = judge(TARGETS, results)
 
     report.print_conditions(conditions)
     if results.samples:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from bench.apps.coroutines import CONCURRENCY
+
 
 @dataclass(frozen=True, eq=False)
 class Contender:
@@ -32,28 +34,44 @@ class Contender:
         return bool(self.requirements)
 
 
-def _transit(variant: str, **jobs: int) -> Contender:
+def _transit(
+    variant: str, module: str = "", options: str = "--runners 1", **jobs: int
+) -> Contender:
     return Contender(
         "transit",
         jobs,
-        worker="transit_worker worker {app}:app --runners 1",
+        worker="transit_worker worker {app}:app " + options,
         variables={"BENCH_VARIANT": variant},
         variant=variant,
+        module=module,
     )
 
 
+# A steady 99th percentile takes ten seconds, which only those that might be the best are given.
 LATENCY_JOBS = 220
+CLOSE_LATENCY_JOBS = 1_020
 CELERY_WORKER = (
     "celery --quiet --app {app} worker --pool solo --loglevel WARNING"
     " --without-gossip --without-mingle --without-heartbeat"
 )
 
 TRANSIT_SYNC = _transit(
-    "sync", drain=200_000, single=10_000, bulk=100_000, latency=LATENCY_JOBS, leftover=1_000_000
+    "sync",
+    drain=200_000,
+    single=10_000,
+    bulk=100_000,
+    concurrent=40_000,
+    latency=CLOSE_LATENCY_JOBS,
+    leftover=1_000_000,
+    distant=200_000,
 )
 TRANSIT_ASYNC = _transit("async", drain=200_000)
 TRANSIT_DEFAULT = _transit("default", drain=200_000)
 TRANSIT_KEYED = _transit("keyed", drain=50_000)
+TRANSIT_CPU = _transit("cpu", "working", cpu=2_000)
+TRANSIT_SLEEP = _transit(
+    "sleep", "working", f"--runners 1 --async-slots {CONCURRENCY}", sleep=20_000
+)
 TRANSIT_PROCESSES = replace(
     _transit(
         "sync",
@@ -93,16 +111,19 @@ def _with_early_acks(contender: Contender) -> Contender:
 
 
 EARLY_ACKS_ON_TRANSIT = _with_early_acks(CELERY_ON_TRANSIT)
+RPUSH = Contender("rpush", {"single": 10_000})
 
 CONTENDERS = (
     TRANSIT_SYNC,
     TRANSIT_ASYNC,
     TRANSIT_DEFAULT,
     TRANSIT_KEYED,
+    TRANSIT_CPU,
+    TRANSIT_SLEEP,
     TRANSIT_PROCESSES,
     Contender(
         "taskiq",
-        {"drain": 15_000, "single": 6_000, "latency": LATENCY_JOBS},
+        {"drain": 15_000, "single": 6_000, "concurrent": 8_000, "latency": CLOSE_LATENCY_JOBS},
         worker="taskiq worker {app}:broker --workers 1 --max-async-tasks 10 --no-parse"
         " --log-level WARNING",
         requirements=("taskiq", "taskiq-redis"),
@@ -116,7 +137,13 @@ CONTENDERS = (
     ),
     Contender(
         "bullmq",
-        {"drain": 7_000, "single": 6_000, "bulk": 20_000, "latency": LATENCY_JOBS},
+        {
+            "drain": 7_000,
+            "single": 6_000,
+            "bulk": 20_000,
+            "concurrent": 8_000,
+            "latency": CLOSE_LATENCY_JOBS,
+        },
         worker="{app}",
         requirements=("bullmq",),
     ),
@@ -130,5 +157,5 @@ CONTENDERS = (
         worker="rq.cli worker --url {url} --worker-class rq.worker.SimpleWorker --quiet",
         requirements=("rq",),
     ),
-    Contender("rpush", {"single": 10_000}),
+    RPUSH,
 )

@@ -15,15 +15,21 @@ class Figure:
         return f"{value:,.{self.decimals}f}"
 
 
+Readings = dict[Figure, float]
+
 JOB_FIGURES = (
     DRAIN_RATE := Figure("drain_per_s", "Drain", "jobs/s"),
     REDIS_CPU := Figure("redis_cpu_us_per_job", "Redis CPU", "µs/job", 1),
     SINGLE_RATE := Figure("single_per_s", "Enqueue", "jobs/s"),
     BULK_RATE := Figure("bulk_per_s", "Bulk", "jobs/s"),
-    SINGLE_BYTES := Figure("single_bytes_per_job", "Queued", "B/job"),
-    BULK_BYTES := Figure("bulk_bytes_per_job", "In bulk", "B/job"),
+    CONCURRENT_RATE := Figure("concurrent_per_s", "100 at once", "jobs/s"),
     START_P50 := Figure("start_p50_ms", "Start p50", "ms", 2),
     START_P99 := Figure("start_p99_ms", "Start p99", "ms", 2),
+)
+
+MEMORY_FIGURES = (
+    SINGLE_BYTES := Figure("single_bytes_per_job", "Queued", "B/job"),
+    BULK_BYTES := Figure("bulk_bytes_per_job", "In bulk", "B/job"),
     LEFTOVER := Figure("leftover_mb", "Left", "MB", 2),
 )
 
@@ -36,20 +42,27 @@ PROCESS_FIGURES = (
 
 
 class Pair(NamedTuple):
-    """One quantity, in a realm that holds next to nothing and in one that holds much."""
+    """One quantity in the case of interest, and in the easy case that it is compared with."""
 
-    empty: Figure
-    crowded: Figure
-
-
-def _pair(key: str, title: str, unit: str, decimals: int = 0) -> Pair:
-    return Pair(*(Figure(f"{r}_{key}", f"{title}, {r}", unit, decimals) for r in Pair._fields))
+    baseline: Figure
+    subject: Figure
 
 
-IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", "CPU ms/s", 2)
-IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", "CPU ms/s", 2)
-CROWD_DRAIN_RATE = _pair("drain_per_s", "Drain", "jobs/s")
-CROWD_TURN_RATE = _pair("turns_per_s", "Turns", "turns/s")
+def _pair(key: str, title: str, cases: tuple[str, str], unit: str, decimals: int = 0) -> Pair:
+    return Pair(*(Figure(f"{case}_{key}", f"{title}, {case}", unit, decimals) for case in cases))
+
+
+_QUEUE = ("bare", "queued")
+CPU_JOB_RATE = _pair("cpu_jobs_per_s", "1 ms of CPU", _QUEUE, "jobs/s")
+SLEEP_JOB_RATE = _pair("sleep_jobs_per_s", "10 ms asleep", _QUEUE, "jobs/s")
+DISTANT_RATE = _pair("drain_per_s", "Drain", ("loopback", "relayed"), "jobs/s")
+ADDED_DELAY = Figure("relay_added_ms", "Added by the relay", "ms", 2)
+
+_CROWD = ("empty", "crowded")
+IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", _CROWD, "CPU ms/s", 2)
+IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", _CROWD, "CPU ms/s", 2)
+CROWD_DRAIN_RATE = _pair("drain_per_s", "Drain", _CROWD, "jobs/s")
+CROWD_TURN_RATE = _pair("turns_per_s", "Turns", _CROWD, "turns/s")
 RESOURCE_TURN_RATE = Pair(
     Figure("small_resource_turns_per_s", "Resource, 1,000 keys", "turns/s"),
     Figure("large_resource_turns_per_s", "Resource, a million keys", "turns/s"),
@@ -57,6 +70,9 @@ RESOURCE_TURN_RATE = Pair(
 
 TABLES = (
     JOB_FIGURES,
+    MEMORY_FIGURES,
+    (*CPU_JOB_RATE, *SLEEP_JOB_RATE),
+    (*DISTANT_RATE, ADDED_DELAY),
     PROCESS_FIGURES,
     (*IDLE_REDIS_CPU, *IDLE_WORKER_CPU),
     (*CROWD_DRAIN_RATE, *CROWD_TURN_RATE),

@@ -11,9 +11,9 @@ from rich.table import Column, Table
 
 from bench.conditions import Conditions
 from bench.contenders import Contender
-from bench.figures import TABLES, Figure
+from bench.figures import TABLES, Figure, Readings
+from bench.judging import Verdict
 from bench.results import Results
-from bench.targets import Verdict
 
 SHARED_PACKAGES = ("redis", "hiredis", "uvloop")
 
@@ -22,7 +22,7 @@ out = Console(width=120, highlight=False, markup=False)
 progress = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
-def print_readings(round_number: int, contender: Contender, readings: dict[Figure, float]) -> None:
+def print_readings(round_number: int, contender: Contender, readings: Readings) -> None:
     values = ", ".join(f"{f.title} {f.format(value)} {f.unit}" for f, value in readings.items())
     progress.print(f"round {round_number}  {contender.name:<20} {values}", style="dim")
 

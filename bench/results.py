@@ -1,10 +1,11 @@
 """What a run has found so far."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bench.contenders import Contender
-from bench.figures import Figure
+from bench.figures import Figure, Readings
 
 
 @dataclass
@@ -14,7 +15,7 @@ class Results:
     # The error and its logs, by contender and name of measurement.
     failures: dict[tuple[Contender, str], str] = field(default_factory=dict)
 
-    def add(self, contender: Contender, readings: dict[Figure, float]) -> None:
+    def add(self, contender: Contender, readings: Readings) -> None:
         for figure, value in readings.items():
             self.samples.setdefault(contender, {}).setdefault(figure, []).append(value)
 
@@ -22,7 +23,7 @@ class Results:
         values = self.samples.get(contender, {}).get(figure)
         return statistics.median(values) if values else None
 
-    def peers(self, figure: Figure) -> dict[str, float]:
-        """The median of each peer that has this figure."""
-        medians = {c.name: self.median(c, figure) for c in self.samples if c.is_peer}
+    def medians(self, figure: Figure, counts: Callable[[Contender], bool]) -> dict[str, float]:
+        """By name, for each contender that counts and has this figure."""
+        medians = {c.name: self.median(c, figure) for c in self.samples if counts(c)}
         return {name: median for name, median in medians.items() if median is not None}

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ HOST = "127.0.0.1"
 @dataclass(frozen=True)
 class Server:
     url: str
+    port: int
     client: Redis
 
     def cpu_seconds(self) -> float:
@@ -28,6 +30,11 @@ class Server:
 
     def used_bytes(self) -> int:
         return self.client.info("memory")["used_memory"]
+
+    def bytes_at_rest(self) -> int:
+        # Redis shrinks its tables in the background, a step every 100 ms.
+        time.sleep(1)
+        return self.used_bytes()
 
     def entries(self, name: str) -> int:
         """The size of one of the hashes that docs/storage.md lists for a partition."""
@@ -51,7 +58,7 @@ def running_server(folder: Path) -> Iterator[Server]:
         # The log, unlike a ping, proves that the port is held by this server and no other.
         child.wait_until(lambda: "ready to accept" in child.log.read_text().lower(), "start")
         with Redis.from_url(url) as client:
-            yield Server(url, client)
+            yield Server(url, port, client)
 
 
 def _free_port() -> int:

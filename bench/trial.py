@@ -35,9 +35,16 @@ class Trial:
             (self.folder / report).unlink(missing_ok=True)
         return replace(self, jobs=jobs)
 
+    def through(self, url: str) -> Self:
+        """The same trial, with the contender reaching the server at another address."""
+        return replace(self, server=replace(self.server, url=url))
+
+    def program(self, arguments: str = "") -> Child:
+        """The contender's app, run as a program."""
+        return self._start("app", f"{self.contender.app} {arguments}", self.jobs)
+
     def run_app(self, arguments: str) -> None:
-        """Run the contender's app as a program, to its end."""
-        with self._start("app", f"{self.contender.app} {arguments}", self.jobs) as program:
+        with self.program(arguments) as program:
             program.finish()
 
     def first_turn_clock(self) -> float:

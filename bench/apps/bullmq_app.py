@@ -19,6 +19,9 @@ async def enqueue(number: int) -> None:
     await queue.add("noop", number, JOB_OPTIONS)
 
 
+aenqueue = enqueue
+
+
 async def enqueue_many(numbers: range) -> None:
     await queue.addBulk([{"name": "noop", "data": n, "opts": JOB_OPTIONS} for n in numbers])
 

@@ -1,16 +1,18 @@
 """Enqueues the numbers below BENCH_JOBS: `python -m bench.apps.producer APP MODE`.
 
-Job 0 always goes alone and untimed, to open the connection and load any scripts.
+Each caller's first job is untimed, to open its connection and load any scripts.
 """
 
+import asyncio
 import importlib
 import inspect
 import random
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any
 
+from bench.apps.coroutines import CONCURRENCY, share_out
 from bench.apps.exchange import PRODUCED, STARTED, publish
 from bench.apps.settings import FOLDER, JOBS
 
@@ -44,13 +46,26 @@ def call_with_each(function: Callable[[Any], Any], arguments: Iterable[object]) 
             function(argument)
         return
 
-    import uvloop  # only the peers' environments are sure to have it
-
     async def await_each() -> None:
         for argument in arguments:
             await function(argument)
 
-    uvloop.run(await_each())
+    run_on_best_loop(await_each())
+
+
+async def call_concurrently(function: Callable[[int], Any], clocks: list[float]) -> None:
+    await share_out(function, range(CONCURRENCY))
+    clocks.append(time.monotonic())
+    await share_out(function, range(CONCURRENCY, JOBS))
+    clocks.append(time.monotonic())
+
+
+def run_on_best_loop(coroutine: Coroutine[Any, Any, None]) -> None:
+    try:
+        from uvloop import run  # only the peers' environments are sure to have it
+    except ImportError:
+        run = asyncio.run
+    run(coroutine)
 
 
 def main(module: str, mode: str) -> None:
@@ -64,10 +79,12 @@ def main(module: str, mode: str) -> None:
         case "bulk":
             rest = [range(1, JOBS)] if JOBS > 1 else []
             call_with_each(app.enqueue_many, timed(range(1), rest, clocks))
+        case "concurrent":
+            run_on_best_loop(call_concurrently(app.aenqueue, clocks))
         case "paced":
             call_with_each(app.enqueue, paced(clocks))
         case _:
-            sys.exit(f"unknown mode {mode!r}: use single, bulk, quickest or paced")
+            sys.exit(f"unknown mode {mode!r}: use single, bulk, quickest, concurrent or paced")
     publish(FOLDER / PRODUCED, clocks)
 
 

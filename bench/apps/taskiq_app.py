@@ -12,4 +12,4 @@ async def noop(number: int) -> None:
     record(number)
 
 
-enqueue = noop.kiq
+enqueue = aenqueue = noop.kiq

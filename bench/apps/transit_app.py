@@ -27,6 +27,7 @@ VARIANTS = {
 task = VARIANTS[os.environ["BENCH_VARIANT"]]()
 
 enqueue = task.enqueue
+aenqueue = task.aenqueue
 
 
 def enqueue_many(numbers: range) -> None:
