@@ -14,6 +14,7 @@ from bench.measurements import MEASUREMENTS
 from bench.processes import BenchError
 from bench.rounds import plan, run
 from bench.targets import TARGETS
+from bench.trial import forget_library_variables
 
 
 @click.command()
@@ -52,6 +53,7 @@ def main(
     if not steps:
         raise click.UsageError("None of those contenders takes part in those measurements.")
 
+    forget_library_variables()
     conditions = prepare(contenders)
     results = run(steps)
     verdicts = judge(TARGETS, results)

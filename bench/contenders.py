@@ -10,7 +10,7 @@ from bench.apps.coroutines import CONCURRENCY
 class Contender:
     library: str
     # Jobs for each measurement that it takes part in: 2 to 4 s of draining, 1 s of enqueueing.
-    # For processes it is the number of turns, or of idle processes.
+    # For processes it is the number of turns, or of idle processes; for imports, of runs.
     jobs: Mapping[str, int]
     # Arguments of `python -m`, in which {app} and {url} are filled in.
     worker: str = ""
@@ -50,6 +50,7 @@ def _transit(
 # A steady 99th percentile takes ten seconds, which only those that might be the best are given.
 LATENCY_JOBS = 220
 CLOSE_LATENCY_JOBS = 1_020
+IDLE_RUNNERS = 50
 CELERY_WORKER = (
     "celery --quiet --app {app} worker --pool solo --loglevel WARNING"
     " --without-gossip --without-mingle --without-heartbeat"
@@ -64,6 +65,10 @@ TRANSIT_SYNC = _transit(
     latency=CLOSE_LATENCY_JOBS,
     leftover=1_000_000,
     distant=200_000,
+    backlog=2_000_000,
+    delayed=1_000_000,
+    due=1_000_000,
+    cluster=200_000,
 )
 TRANSIT_ASYNC = _transit("async", drain=200_000)
 TRANSIT_DEFAULT = _transit("default", drain=200_000)
@@ -72,6 +77,8 @@ TRANSIT_CPU = _transit("cpu", "working", cpu=2_000)
 TRANSIT_SLEEP = _transit(
     "sleep", "working", f"--runners 1 --async-slots {CONCURRENCY}", sleep=20_000
 )
+TRANSIT_FLEET = _transit("fleet", "untallied", f"--runners {IDLE_RUNNERS}", stampede=240)
+TRANSIT_FOOTPRINT = _transit("footprint", "untallied", imports=21, memory=500_000)
 TRANSIT_PROCESSES = replace(
     _transit(
         "sync",
@@ -120,6 +127,8 @@ CONTENDERS = (
     TRANSIT_KEYED,
     TRANSIT_CPU,
     TRANSIT_SLEEP,
+    TRANSIT_FLEET,
+    TRANSIT_FOOTPRINT,
     TRANSIT_PROCESSES,
     Contender(
         "taskiq",

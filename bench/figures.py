@@ -58,6 +58,31 @@ SLEEP_JOB_RATE = _pair("sleep_jobs_per_s", "10 ms asleep", _QUEUE, "jobs/s")
 DISTANT_RATE = _pair("drain_per_s", "Drain", ("loopback", "relayed"), "jobs/s")
 ADDED_DELAY = Figure("relay_added_ms", "Added by the relay", "ms", 2)
 
+BACKLOG_RATE = _pair("backlog_drain_per_s", "Drain", ("shallow", "deep"), "jobs/s")
+DELAYED_RATE = Pair(
+    Figure("none_delayed_drain_per_s", "Drain, none delayed", "jobs/s"),
+    Figure("million_delayed_drain_per_s", "Drain, a million delayed", "jobs/s"),
+)
+LONGEST_CALL = Figure("due_longest_call_ms", "Longest call", "ms", 1)
+
+STAMPEDE_FIGURES = (
+    IDLE_CALLS := Figure("idle_script_calls_per_s", "Idle", "script calls/s", 1),
+    CALLS_PER_JOB := Figure("script_calls_per_job", "Caused by a job", "script calls", 2),
+)
+
+_TOPOLOGY = ("standalone", "cluster")
+CLUSTER_ENQUEUE_CPU = _pair("bulk_redis_cpu_us_per_job", "Bulk", _TOPOLOGY, "CPU µs/job", 1)
+CLUSTER_DRAIN_CPU = _pair("drain_redis_cpu_us_per_job", "Drain", _TOPOLOGY, "CPU µs/job", 1)
+JOBS_SKEW = Figure("cluster_jobs_skew_percent", "Skew, jobs", "%", 1)
+CPU_SKEW = Figure("cluster_cpu_skew_percent", "Skew, CPU", "%", 1)
+
+FOOTPRINT_FIGURES = (
+    IMPORT_TIME := Figure("import_ms", "Import", "ms", 1),
+    APP_TIME := Figure("import_and_app_ms", "Import and App()", "ms", 1),
+    IDLE_RSS := Figure("runner_idle_rss_mb", "Runner, idle", "MB", 1),
+    PEAK_RSS := Figure("runner_peak_rss_mb", "Runner, peak", "MB", 1),
+)
+
 _CROWD = ("empty", "crowded")
 IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", _CROWD, "CPU ms/s", 2)
 IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", _CROWD, "CPU ms/s", 2)
@@ -73,6 +98,10 @@ TABLES = (
     MEMORY_FIGURES,
     (*CPU_JOB_RATE, *SLEEP_JOB_RATE),
     (*DISTANT_RATE, ADDED_DELAY),
+    (*BACKLOG_RATE, *DELAYED_RATE, LONGEST_CALL),
+    STAMPEDE_FIGURES,
+    (*CLUSTER_ENQUEUE_CPU, *CLUSTER_DRAIN_CPU, JOBS_SKEW, CPU_SKEW),
+    FOOTPRINT_FIGURES,
     PROCESS_FIGURES,
     (*IDLE_REDIS_CPU, *IDLE_WORKER_CPU),
     (*CROWD_DRAIN_RATE, *CROWD_TURN_RATE),

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from click.testing import CliRunner
-from redis import Redis
 
 from bench import pages
 from bench.processes import ROOT, BenchError
 from bench.server import Server, running_server
+from bench.trial import forget_library_variables
 from transit_redis import App
 from transit_worker.cli import main as transit
 
@@ -144,23 +144,23 @@ def fill(server: Server, folder: Path, options: argparse.Namespace) -> Scene:
     return scene
 
 
-def measure(redis: Redis, run: Callable[[], object]) -> Cost:
+def measure(server: Server, run: Callable[[], object]) -> Cost:
+    redis = server.client
     redis.config_resetstat()
-    redis.slowlog_reset()
+    server.log_slow_calls(500)
     run()
-    longest = max((entry["duration"] for entry in redis.slowlog_get(-1)), default=0)
+    longest_millis = server.longest_call_millis()
     counted = [
         stats
         for name, stats in redis.info("commandstats").items()
         if name.removeprefix("cmdstat_").startswith(SENT_BY_CLIENTS)
     ]
     calls, micros = (sum(each[field] for each in counted) for field in ("calls", "usec"))
-    return Cost(calls, micros / 1000, longest / 1000)
+    return Cost(calls, micros / 1000, longest_millis)
 
 
 def report(scene: Scene, only: str) -> None:
     redis, queues = scene.server.client, scene.app.queues()
-    redis.config_set("slowlog-log-slower-than", 500, "slowlog-max-len", 1_000_000)
     counts = [
         f"{sum(getattr(queue, status) for queue in queues):,} {status}"
         for status in ("queued", "failed", "running")
@@ -169,7 +169,7 @@ def report(scene: Scene, only: str) -> None:
     print("| | Calls | Redis time, ms | Longest call, ms | Bounds |\n|---|--:|--:|--:|---|")
     for case in cases(scene):
         if only in case.name:
-            rounds = [measure(redis, case.run) for _ in range(case.rounds)]
+            rounds = [measure(scene.server, case.run) for _ in range(case.rounds)]
             calls, total, longest = map(statistics.median, zip(*rounds, strict=True))
             is_met = longest <= CALL_MILLIS and (case.is_bulk or total <= TOTAL_MILLIS)
             cells = [f"`{case.name}`", f"{calls:,.0f}", f"{total:,.1f}"]
@@ -185,8 +185,7 @@ def main() -> None:
     parser.add_argument("--secured", action="store_true", help="have every call prove a token")
     parser.add_argument("--only", default="", help="the cases whose names have this text")
     options = parser.parse_args()
-    for name in ("TRANSIT_URL", "TRANSIT_REALM", "TRANSIT_TOKEN"):
-        os.environ.pop(name, None)
+    forget_library_variables()
     with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as server:
         report(fill(server, Path(folder), options), options.only)
 

@@ -40,17 +40,20 @@ class Child:
     def __exit__(self, *error: object) -> None:
         if self._process.returncode is None:
             # A descendant may have left the process group.
-            for descendant in psutil.Process(self._process.pid).children(recursive=True):
+            for descendant in self.descendants():
                 with suppress(psutil.NoSuchProcess):
                     descendant.kill()
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
+    def descendants(self) -> list[psutil.Process]:
+        return psutil.Process(self._process.pid).children(recursive=True)
+
     def cpu_seconds(self) -> float:
         """User and system time so far, with that of its living descendants."""
         root = psutil.Process(self._process.pid)
-        times = [process.cpu_times() for process in (root, *root.children(recursive=True))]
+        times = [process.cpu_times() for process in (root, *self.descendants())]
         return sum(each.user + each.system for each in times)
 
     def wait_until(

@@ -16,6 +16,7 @@ from transit_redis.store import keys
 from transit_redis.store.settings import DEFAULT_REALM
 
 HOST = "127.0.0.1"
+SCRIPTS = ("cmdstat_eval", "cmdstat_fcall")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,18 @@ class Server:
         time.sleep(1)
         return self.used_bytes()
 
+    def script_calls(self) -> int:
+        commands = self.client.info("commandstats")
+        return sum(each["calls"] for name, each in commands.items() if name.startswith(SCRIPTS))
+
+    def log_slow_calls(self, micros: int) -> None:
+        """Start a new SLOWLOG, of every call that takes longer."""
+        self.client.config_set("slowlog-log-slower-than", micros, "slowlog-max-len", 1_000_000)
+        self.client.slowlog_reset()
+
+    def longest_call_millis(self) -> float:
+        return max((entry["duration"] for entry in self.client.slowlog_get(-1)), default=0) / 1000
+
     def entries(self, name: str) -> int:
         """The size of one of the hashes that docs/storage.md lists for a partition."""
         return self.client.hlen(keys.key(DEFAULT_REALM, 0, name))
@@ -49,10 +62,10 @@ def find_program() -> str:
 
 
 @contextmanager
-def running_server(folder: Path) -> Iterator[Server]:
-    port = _free_port()
+def running_server(folder: Path, *options: str) -> Iterator[Server]:
+    port = free_port()
     command = [find_program(), "--bind", HOST, "--port", str(port), "--dir", str(folder)]
-    command += ["--save", "", "--appendonly", "no"]
+    command += ["--save", "", "--appendonly", "no", *options]
     url = f"redis://{HOST}:{port}/0"
     with Child(command, folder / "server.log", os.environ) as child:
         # The log, unlike a ping, proves that the port is held by this server and no other.
@@ -61,7 +74,7 @@ def running_server(folder: Path) -> Iterator[Server]:
             yield Server(url, port, client)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return probe.getsockname()[1]

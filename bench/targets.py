@@ -10,6 +10,8 @@ from bench.contenders import (
     TRANSIT_ASYNC,
     TRANSIT_CPU,
     TRANSIT_DEFAULT,
+    TRANSIT_FLEET,
+    TRANSIT_FOOTPRINT,
     TRANSIT_KEYED,
     TRANSIT_PROCESSES,
     TRANSIT_SLEEP,
@@ -17,7 +19,7 @@ from bench.contenders import (
     Contender,
 )
 from bench.figures import DRAIN_RATE, Figure, Pair
-from bench.judging import Bound, Target, Yardstick, at_least, at_most
+from bench.judging import Bound, Target, Yardstick, at_least, at_most, under
 
 BEST_PEER = Yardstick("the best peer", lambda each: each.is_peer)
 BEST_DRAIN = replace(BEST_PEER, title="the best peer's drain", figure=DRAIN_RATE)
@@ -64,6 +66,26 @@ TARGETS = (
         "no queue",
     ),
     _paired("Drain, 1 ms away", TRANSIT_SYNC, figures.DISTANT_RATE, at_least(0.6), "loopback"),
+    _paired(
+        "Drain, 2,000,000 queued", TRANSIT_SYNC, figures.BACKLOG_RATE, at_least(0.8), "100,000"
+    ),
+    _paired("Drain, a million delayed", TRANSIT_SYNC, figures.DELAYED_RATE, at_least(0.8), "none"),
+    Target("A million due: longest call", TRANSIT_SYNC, figures.LONGEST_CALL, at_most(10)),
+    # An enqueue, a claim and a settlement, and room for two more. A stampede would be fifty.
+    Target("One job for 50 idle runners", TRANSIT_FLEET, figures.CALLS_PER_JOB, at_most(5)),
+    Target("Cluster: skew of jobs", TRANSIT_SYNC, figures.JOBS_SKEW, at_most(15)),
+    Target("Cluster: skew of CPU", TRANSIT_SYNC, figures.CPU_SKEW, at_most(15)),
+    _paired(
+        "Cluster: Redis CPU a job",
+        TRANSIT_SYNC,
+        figures.CLUSTER_DRAIN_CPU,
+        at_most(1.5),
+        "standalone",
+    ),
+    Target("import transit_redis", TRANSIT_FOOTPRINT, figures.IMPORT_TIME, under(50)),
+    Target("The import and App()", TRANSIT_FOOTPRINT, figures.APP_TIME, under(50)),
+    Target("A runner, idle", TRANSIT_FOOTPRINT, figures.IDLE_RSS, under(50)),
+    Target("A runner, at its peak", TRANSIT_FOOTPRINT, figures.PEAK_RSS, under(50)),
     Target("A queued job, by enqueue", TRANSIT_SYNC, figures.SINGLE_BYTES, at_most(250)),
     Target("A queued job, by enqueue_many", TRANSIT_SYNC, figures.BULK_BYTES, at_most(250)),
     Target("Left after a million jobs", TRANSIT_SYNC, figures.LEFTOVER, at_most(5)),

@@ -16,8 +16,8 @@ from bench.contenders import Contender
 from bench.environments import interpreter
 from bench.processes import BenchError, Child
 from bench.server import Server, running_server
+from transit_redis import TransitError
 
-# Left in the caller's shell, these could change a setting or point a library at another server.
 LIBRARY_VARIABLES = ("TRANSIT_", "CELERY_", "RQ_", "DRAMATIQ_", "TASKIQ_")
 LOG_LINES = 40
 
@@ -68,28 +68,30 @@ class Trial:
     def wait_for_first_job(self, worker: Child) -> None:
         worker.wait_until((self.folder / STARTED).exists, "handle a job")
 
-    def handled_clocks(self, worker: Child) -> list[float]:
-        """Wait for the handler to see every job, and return when each began, by its number."""
+    def handled(self, worker: Child) -> dict[int, float]:
+        """Wait for as many calls of the handler as there are jobs, and return when each began."""
         self.wait_for_first_job(worker)
         report = self.folder / HANDLED
         worker.wait_until(report.exists, f"handle all {self.jobs:,} jobs")
         calls = json.loads(report.read_text())
         clocks = dict(zip(calls["numbers"], calls["clocks"], strict=True))
+        if repeats := self.jobs - len(clocks):
+            raise BenchError(f"{repeats:,} of the handler's {self.jobs:,} calls were repeats")
+        return clocks
+
+    def handled_clocks(self, worker: Child) -> list[float]:
+        """The same, in order of number, if the handler saw just the numbers that were sent."""
+        clocks = self.handled(worker)
         if missing := set(range(self.jobs)) - clocks.keys():
             raise BenchError(
                 f"in {self.jobs:,} calls the handler missed {len(missing):,} of the numbers,"
-                f" first {min(missing)}: jobs were repeated or altered"
+                f" first {min(missing)}: jobs were altered"
             )
         return [clocks[number] for number in range(self.jobs)]
 
     def _start(self, role: str, arguments: str, jobs: int) -> Child:
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.upper().startswith(LIBRARY_VARIABLES)
-        }
         variables = {
-            **inherited,
+            **os.environ,
             **self.contender.variables,
             "TRANSIT_URL": self.server.url,
             "BENCH_URL": self.server.url,
@@ -102,6 +104,13 @@ class Trial:
         return Child(command, self.folder / f"{role}.log", variables)
 
 
+def forget_library_variables() -> None:
+    """Left in the shell, they could change a setting or point a library at another server."""
+    for name in list(os.environ):
+        if name.upper().startswith(LIBRARY_VARIABLES):
+            del os.environ[name]
+
+
 @contextmanager
 def fresh_trial(contender: Contender, jobs: int) -> Iterator[Trial]:
     """Set a trial up and tear it down. A failure inside it comes out with the logs attached."""
@@ -110,8 +119,8 @@ def fresh_trial(contender: Contender, jobs: int) -> Iterator[Trial]:
         try:
             with running_server(folder) as server:
                 yield Trial(contender, jobs, server, folder)
-        except (BenchError, RedisError) as error:
-            logs = map(_tail, sorted(folder.glob("*.log")))
+        except (BenchError, RedisError, TransitError) as error:
+            logs = map(_tail, sorted(folder.rglob("*.log")))
             raise BenchError("\n\n".join((str(error), *logs))) from error
 
 

@@ -3,12 +3,15 @@
 import uvloop
 from bullmq import Job, Queue, Worker
 
+from bench.apps.coroutines import PEER_CONNECTIONS
 from bench.apps.settings import URL
 from bench.apps.tally import record
 
 JOB_OPTIONS = {"removeOnComplete": True}
 
-queue = Queue("default", {"connection": URL})
+# Each has one connection, which takes one call at a time.
+queues = [Queue("default", {"connection": URL}) for _ in range(PEER_CONNECTIONS)]
+queue = queues[0]
 
 
 async def noop(job: Job, token: str) -> None:
@@ -19,7 +22,8 @@ async def enqueue(number: int) -> None:
     await queue.add("noop", number, JOB_OPTIONS)
 
 
-aenqueue = enqueue
+async def aenqueue(number: int) -> None:
+    await queues[number % PEER_CONNECTIONS].add("noop", number, JOB_OPTIONS)
 
 
 async def enqueue_many(numbers: range) -> None:

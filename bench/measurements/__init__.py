@@ -6,7 +6,7 @@ from functools import partial
 
 from bench import figures
 from bench.figures import Readings
-from bench.measurements import jobs, processes, realistic
+from bench.measurements import footprint, jobs, processes, realistic, scale
 from bench.trial import Trial
 
 
@@ -29,6 +29,13 @@ MEASUREMENTS = (
     Measurement("cpu", partial(realistic.working, figures.CPU_JOB_RATE)),
     Measurement("sleep", partial(realistic.working, figures.SLEEP_JOB_RATE)),
     Measurement("distant", realistic.distant, every_round=False),
+    Measurement("backlog", scale.backlog, every_round=False),
+    Measurement("delayed", scale.delayed, every_round=False),
+    Measurement("due", scale.due, every_round=False),
+    Measurement("stampede", scale.stampede, every_round=False),
+    Measurement("cluster", scale.cluster),
+    Measurement("imports", footprint.imports, every_round=False),
+    Measurement("memory", footprint.memory, every_round=False),
     Measurement("many", partial(processes.turns, figures.MANY_RATE, processes.MESSAGES_EACH)),
     Measurement("one", partial(processes.turns, figures.ONE_RATE, None)),
     Measurement("sparse", partial(processes.turns, figures.SPARSE_RATE, 1)),
