@@ -18,6 +18,8 @@ from bench.server import Server
 from bench.trial import Trial, fresh_trial
 
 TIMED_JOBS = 100_000
+# The timed jobs take a hash past 2**20 fields. Redis doubles it once, a step with each use.
+REHASHING_JOBS = 300_000
 SLOW_CALL_MICROS = 100
 REHEARSAL_JOBS = 50_000
 # A whole number of an idle runner's 4 s polls.
@@ -25,7 +27,7 @@ WINDOW_SECONDS = 12
 
 
 def backlog(deep: Trial) -> Readings:
-    deep.produce("bulk", deep.jobs)
+    deep.produce("bulk", deep.jobs - TIMED_JOBS)
     with fresh_trial(deep.contender, TIMED_JOBS) as shallow:
         return alternate(figures.BACKLOG_RATE, _rate_at_front, shallow, deep)
 
@@ -43,6 +45,7 @@ def _rate_at_front(trial: Trial) -> float:
 def delayed(crowded: Trial) -> Readings:
     with calling(crowded) as caller:
         caller.enqueue_many(crowded.jobs, delay=timedelta(days=1))
+    drain_again(REHASHING_JOBS, crowded)
     with fresh_trial(crowded.contender, TIMED_JOBS) as empty:
         return alternate(figures.DELAYED_RATE, partial(drain_again, TIMED_JOBS), empty, crowded)
 
