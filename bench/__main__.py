@@ -9,10 +9,12 @@ import click
 from bench import environments, report
 from bench.conditions import Conditions
 from bench.contenders import CONTENDERS, Contender
+from bench.judging import judge
 from bench.measurements import MEASUREMENTS
 from bench.processes import BenchError
 from bench.rounds import plan, run
-from bench.targets import judge_targets
+from bench.targets import TARGETS
+from bench.trial import forget_library_variables
 
 
 @click.command()
@@ -51,9 +53,10 @@ def main(
     if not steps:
         raise click.UsageError("None of those contenders takes part in those measurements.")
 
+    forget_library_variables()
     conditions = prepare(contenders)
     results = run(steps)
-    verdicts = judge_targets(results)
+    verdicts = judge(TARGETS, results)
 
     report.print_conditions(conditions)
     if results.samples:

@@ -15,15 +15,21 @@ class Figure:
         return f"{value:,.{self.decimals}f}"
 
 
+Readings = dict[Figure, float]
+
 JOB_FIGURES = (
     DRAIN_RATE := Figure("drain_per_s", "Drain", "jobs/s"),
     REDIS_CPU := Figure("redis_cpu_us_per_job", "Redis CPU", "µs/job", 1),
     SINGLE_RATE := Figure("single_per_s", "Enqueue", "jobs/s"),
     BULK_RATE := Figure("bulk_per_s", "Bulk", "jobs/s"),
-    SINGLE_BYTES := Figure("single_bytes_per_job", "Queued", "B/job"),
-    BULK_BYTES := Figure("bulk_bytes_per_job", "In bulk", "B/job"),
+    CONCURRENT_RATE := Figure("concurrent_per_s", "100 at once", "jobs/s"),
     START_P50 := Figure("start_p50_ms", "Start p50", "ms", 2),
     START_P99 := Figure("start_p99_ms", "Start p99", "ms", 2),
+)
+
+MEMORY_FIGURES = (
+    SINGLE_BYTES := Figure("single_bytes_per_job", "Queued", "B/job"),
+    BULK_BYTES := Figure("bulk_bytes_per_job", "In bulk", "B/job"),
     LEFTOVER := Figure("leftover_mb", "Left", "MB", 2),
 )
 
@@ -36,20 +42,52 @@ PROCESS_FIGURES = (
 
 
 class Pair(NamedTuple):
-    """One quantity, in a realm that holds next to nothing and in one that holds much."""
+    """One quantity in the case of interest, and in the easy case that it is compared with."""
 
-    empty: Figure
-    crowded: Figure
-
-
-def _pair(key: str, title: str, unit: str, decimals: int = 0) -> Pair:
-    return Pair(*(Figure(f"{r}_{key}", f"{title}, {r}", unit, decimals) for r in Pair._fields))
+    baseline: Figure
+    subject: Figure
 
 
-IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", "CPU ms/s", 2)
-IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", "CPU ms/s", 2)
-CROWD_DRAIN_RATE = _pair("drain_per_s", "Drain", "jobs/s")
-CROWD_TURN_RATE = _pair("turns_per_s", "Turns", "turns/s")
+def _pair(key: str, title: str, cases: tuple[str, str], unit: str, decimals: int = 0) -> Pair:
+    return Pair(*(Figure(f"{case}_{key}", f"{title}, {case}", unit, decimals) for case in cases))
+
+
+_QUEUE = ("bare", "queued")
+CPU_JOB_RATE = _pair("cpu_jobs_per_s", "1 ms of CPU", _QUEUE, "jobs/s")
+SLEEP_JOB_RATE = _pair("sleep_jobs_per_s", "10 ms asleep", _QUEUE, "jobs/s")
+DISTANT_RATE = _pair("drain_per_s", "Drain", ("loopback", "relayed"), "jobs/s")
+ADDED_DELAY = Figure("relay_added_ms", "Added by the relay", "ms", 2)
+
+BACKLOG_RATE = _pair("backlog_drain_per_s", "Drain", ("shallow", "deep"), "jobs/s")
+DELAYED_RATE = Pair(
+    Figure("none_delayed_drain_per_s", "Drain, none delayed", "jobs/s"),
+    Figure("million_delayed_drain_per_s", "Drain, a million delayed", "jobs/s"),
+)
+LONGEST_CALL = Figure("due_longest_call_ms", "Longest call", "ms", 1)
+
+STAMPEDE_FIGURES = (
+    IDLE_CALLS := Figure("idle_script_calls_per_s", "Idle", "script calls/s", 1),
+    CALLS_PER_JOB := Figure("script_calls_per_job", "Caused by a job", "script calls", 2),
+)
+
+_TOPOLOGY = ("standalone", "cluster")
+CLUSTER_ENQUEUE_CPU = _pair("bulk_redis_cpu_us_per_job", "Bulk", _TOPOLOGY, "CPU µs/job", 1)
+CLUSTER_DRAIN_CPU = _pair("drain_redis_cpu_us_per_job", "Drain", _TOPOLOGY, "CPU µs/job", 1)
+JOBS_SKEW = Figure("cluster_jobs_skew_percent", "Skew, jobs", "%", 1)
+CPU_SKEW = Figure("cluster_cpu_skew_percent", "Skew, CPU", "%", 1)
+
+FOOTPRINT_FIGURES = (
+    IMPORT_TIME := Figure("import_ms", "Import", "ms", 1),
+    APP_TIME := Figure("import_and_app_ms", "Import and App()", "ms", 1),
+    IDLE_RSS := Figure("runner_idle_rss_mb", "Runner, idle", "MB", 1),
+    PEAK_RSS := Figure("runner_peak_rss_mb", "Runner, peak", "MB", 1),
+)
+
+_CROWD = ("empty", "crowded")
+IDLE_REDIS_CPU = _pair("idle_redis_cpu_ms_per_s", "Idle Redis", _CROWD, "CPU ms/s", 2)
+IDLE_WORKER_CPU = _pair("idle_worker_cpu_ms_per_s", "Idle worker", _CROWD, "CPU ms/s", 2)
+CROWD_DRAIN_RATE = _pair("drain_per_s", "Drain", _CROWD, "jobs/s")
+CROWD_TURN_RATE = _pair("turns_per_s", "Turns", _CROWD, "turns/s")
 RESOURCE_TURN_RATE = Pair(
     Figure("small_resource_turns_per_s", "Resource, 1,000 keys", "turns/s"),
     Figure("large_resource_turns_per_s", "Resource, a million keys", "turns/s"),
@@ -57,6 +95,13 @@ RESOURCE_TURN_RATE = Pair(
 
 TABLES = (
     JOB_FIGURES,
+    MEMORY_FIGURES,
+    (*CPU_JOB_RATE, *SLEEP_JOB_RATE),
+    (*DISTANT_RATE, ADDED_DELAY),
+    (*BACKLOG_RATE, *DELAYED_RATE, LONGEST_CALL),
+    STAMPEDE_FIGURES,
+    (*CLUSTER_ENQUEUE_CPU, *CLUSTER_DRAIN_CPU, JOBS_SKEW, CPU_SKEW),
+    FOOTPRINT_FIGURES,
     PROCESS_FIGURES,
     (*IDLE_REDIS_CPU, *IDLE_WORKER_CPU),
     (*CROWD_DRAIN_RATE, *CROWD_TURN_RATE),
