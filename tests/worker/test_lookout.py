@@ -14,7 +14,7 @@ class SlowDispatcher:
 
     def __init__(self):
         self.uplink = self
-        self.feeds, self.feed_ran_dry = {}, {}
+        self.feeds, self.less_busy = {}, {}
 
     async def unless_denied(self, _survey, _partition, _known, queues, _right):
         await asyncio.sleep(0)

@@ -72,6 +72,10 @@ class Mutation(Call):
     carried out, here or from a copy of its bytes, a stale stamp is simply replaced.
     """
 
+    stamp: tuple[str, int] | None = None
+    exposed = False
+    _packed = b""
+
     def __init__(
         self,
         identity: Identity,
@@ -82,8 +86,6 @@ class Mutation(Call):
     ) -> None:
         super().__init__(script, location, args, rest, always)
         self.identity = identity
-        self.stamp: tuple[str, int] | None = None
-        self.exposed = False
 
     def stamped(self, client: Client) -> tuple[str, int]:
         if self.stamp is None:
@@ -103,7 +105,13 @@ class Mutation(Call):
             "digest": digest(subject(self.script, self.location, self.args), self.rest),
         }
 
+    def pack_ahead(self, client: Client) -> None:
+        self._packed = self.pack(client)
+
     def pack(self, client: Client) -> bytes:
+        if packed := self._packed:
+            self._packed = b""
+            return packed
         args = self.guard_args(client)
         args.update(self.args)
         return client.pack(self.script, self.location, args, self.rest)
@@ -238,16 +246,20 @@ def next_partition(client: Client) -> int:
     return partition
 
 
+def _send_window(client: Client, window: Sequence[Mutation]) -> Flow[list[Any]]:
+    if window[0].may_move:
+        return _send_anywhere(client, window)
+    return client.execute(window[0].location.partition, window)
+
+
 def send(client: Client, parts: Sequence[Mutation]) -> Flow[list[Any]]:
     """Returns each part's reply. Raises `Uncertain` if any part may have been carried out."""
-    replies: dict[Mutation, Any] = {}
     try:
-        for window in [parts] if len(parts) == 1 else _windows(parts):
-            if window[0].may_move:
-                answers = yield from _send_anywhere(client, window)
-            else:
-                answers = yield from client.execute(window[0].location.partition, window)
-            replies.update(zip(window, answers, strict=True))
+        if len(parts) == 1:
+            return (yield from _send_window(client, parts))
+        replies: dict[Mutation, Any] = {}
+        for window in _windows(parts):
+            replies.update(zip(window, (yield from _send_window(client, window)), strict=True))
     except (Conflict, HistoryLost, NotFound, PastHorizon, Retired):
         raise
     except TransitError as error:

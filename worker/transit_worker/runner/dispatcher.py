@@ -1,40 +1,46 @@
 """Decides when to exchange, and with which queue. It runs on the runner's loop."""
 
 import asyncio
+from collections.abc import Coroutine
 from time import monotonic
+from typing import Any, NamedTuple
 
 from transit_redis import App
-from transit_redis.api.registry import worker_name
 from transit_redis.core.ids import Location
 from transit_redis.core.mail import describe_task
 from transit_redis.store import exchange
 from transit_redis.store.exchange import (
     HAND_BACK,
-    MAX_BATCH,
     PARKED,
     SUSPECT,
     Demand,
     Outlook,
-    Room,
 )
 from transit_redis.store.requests import Mutation
 from transit_worker.channel import Channel
 from transit_worker.config import Config
 from transit_worker.ledger import REPLY_WITHIN, Page
 from transit_worker.logs import Trouble, log
+from transit_worker.runner.appetite import Appetite
 from transit_worker.runner.feed import Feed
 from transit_worker.runner.lanes import HeldRun
 from transit_worker.runner.pacing import Pacer
-from transit_worker.runner.rota import Rota
 from transit_worker.runner.stock import Stock, order_for, take_for_one_call
-from transit_worker.runner.wear import Wear
 from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
 
 # While a lane has more to run it does not wake the loop, which looks in this often instead.
 _COLLECT_INTERVAL = 0.005
 _PULSE_INTERVAL = 0.05
-_BLOCKED_INTERVAL = 0.25
+
+
+class Draft(NamedTuple):
+    """A claim that is ready to send."""
+
+    feed: Feed
+    mutation: Mutation
+    limit: int
+    good_until: float
 
 
 class Dispatcher:
@@ -51,20 +57,21 @@ class Dispatcher:
         self.claim_until = 0.0
         """Until then the supervisor vouches that none of this worker's leases has lapsed."""
         self.has_room = True
+        self.is_full = False
+        """Whether it holds a job for every slot."""
         self.idle = asyncio.Event()
         """Set while it holds nothing and has nothing to claim."""
-        self.feed_ran_dry: dict[int, asyncio.Event] = {}
+        self.less_busy: dict[int, asyncio.Event] = {}
+        """By partition: set when one of its feeds runs dry, or a slot comes free."""
         self._config = config
         self._channel = channel
         self._tasks = tasks
         self._loop = asyncio.get_running_loop()
-        self._name = worker_name()
         self._claims: dict[Page, float] = {}
         """The claims in flight, with when each was sent."""
         self.retiring: asyncio.Future[str] = self._loop.create_future()
         """Completes with the reason, once this runner is to be replaced."""
-        self._wear = Wear(config)
-        self._rota = Rota(config)
+        self._appetite = Appetite(config, self.pacer, self.stock)
         self._unconfirmed = Trouble()
         self._nudged = False
         self._timer: asyncio.TimerHandle | None = None
@@ -89,6 +96,37 @@ class Dispatcher:
         feed.hints += 1
         self.idle.clear()
         self._step()
+
+    def draft_claim(self, feed: Feed) -> Draft:
+        """What it would claim if it were idle. To work that out at a wake-up would delay a job."""
+        client, now = self.uplink.client, monotonic()
+        rooms = self.pacer.rooms_when_idle(now)
+        demand = self._appetite.demand(feed, rooms, self._appetite.limit(rooms))
+        mutation = exchange.build(client, feed.location, (), demand)
+        mutation.pack_ahead(client)
+        return Draft(feed, mutation, demand.limit, now + client.settings.retry_horizon / 2)
+
+    def drop(self, draft: Draft) -> None:
+        self.uplink.client.senders.give_back(draft.mutation.identity)
+
+    async def use_token(self, feed: Feed, draft: Draft) -> None:
+        now = monotonic()
+        if (
+            feed is draft.feed
+            and now < draft.good_until
+            and self.idle.is_set()
+            and not self.stopping
+            and self._may_claim(now)
+            and 0 < draft.limit <= self._appetite.wear.allowance(self.stock.ran)
+        ):
+            feed.has_work = True
+            self.idle.clear()
+            self.nudge()
+            await self._begin(feed, draft.mutation, [], self._page_for(feed))
+        else:
+            self.drop(draft)
+            feed.has_token = True
+            self.hint(feed)
 
     def read_outlook(self, feed: Feed, outlook: Outlook) -> bool:
         """Returns whether there is something for this runner now. If later, it sets an alarm."""
@@ -124,9 +162,13 @@ class Dispatcher:
             if run.batch is not batch:
                 batch, finished = run.batch, self.feeds[run.batch.location].finished
             finished.append(run)
-        if reason := self._wear.reason_to_retire(stock.ran):
+        if reason := self._appetite.wear.reason_to_retire(stock.ran):
             self.retire(reason)
         self._claim(now)
+        was_full, self.is_full = self.is_full, self.pacer.is_full()
+        if was_full and not self.is_full:
+            for event in self.less_busy.values():
+                event.set()
         for feed in self.feeds.values():
             passes_token = feed.has_token and (not self.has_room or self.stopping)
             if (feed.finished or passes_token) and not feed.in_flight:
@@ -156,61 +198,42 @@ class Dispatcher:
         self._timer = None
         self._step()
 
-    def _choose(self, now: float) -> tuple[Feed | None, bool]:
-        """The feed to claim from, and whether one before it is waiting for a free slot."""
-        feeds = self.feeds.values()
-        # A partition that is away must not take up a page for each of its queues.
-        away = {f.location.partition for f in feeds if 0 < f.in_flight < now - REPLY_WITHIN}
-        candidates = (f for f in feeds if f.has_work and f.location.partition not in away)
-        awaited, is_overtaking = None, False
-        for feed in self._rota.in_order(candidates):
-            progress, since = feed.blocked_at or (-1, 0.0)
-            if awaited not in (None, feed.location.queue):
-                break
-            if feed.in_flight:
-                awaited = feed.location.queue
-            elif progress == self.stock.progress and now - since <= _BLOCKED_INTERVAL:
-                is_overtaking = True
-            else:
-                return feed, is_overtaking
-        return None, False
-
     def _claim(self, now: float) -> None:
         # One claim at a time, so that no slot is promised twice. An outage does not count.
         if self.stopping or any(now - sent < REPLY_WITHIN for sent in self._claims.values()):
             return
-        feed, is_overtaking = self._choose(now)
-        rooms = self.pacer.rooms(now)
-        if is_overtaking:
-            # Or quick jobs, claimed ahead, would never leave the slot free.
-            rooms = [Room(room.free) for room in rooms]
-        taken = self.stock.ran + sum(pace.held for pace in self.pacer.paces.values())
-        limit = min(sum(room.free + room.ahead for room in rooms), self._wear.allowance(taken))
+        feed, rooms = self._appetite.choose(self.feeds.values(), now)
+        limit = self._appetite.limit(rooms)
         if self._config.isolated:
             limit = int(not self.stock and not self._claims)
-        self.has_room = limit > 0 and bool(self.stock.free_pages) and now < self.claim_until
-        if not feed or not self.has_room:
-            return
+        self.has_room = limit > 0 and self._may_claim(now)
+        if feed and self.has_room:
+            self._start(feed, self._appetite.demand(feed, rooms, limit), self._page_for(feed))
+
+    def _may_claim(self, now: float) -> bool:
+        return bool(self.stock.free_pages) and now < self.claim_until
+
+    def _page_for(self, feed: Feed) -> Page:
         self.feeds[feed.location] = self.feeds.pop(feed.location)  # Its other partitions go first.
-        limit = min(limit, MAX_BATCH, self._rota.limit(feed.location.queue))
         feed.ready_first = not feed.ready_first
-        in_turn = exchange.sources(feed.lines, ready_first=feed.ready_first)
-        sources = feed.lines if self._config.isolated else in_turn
-        demand = Demand(
-            limit, rooms, self.pacer.catalog(), sources, self._config.lease_millis, self._name
-        )
-        self._start(feed, demand, self.stock.free_pages.pop())
+        return self.stock.free_pages.pop()
 
     def _start(self, feed: Feed, demand: Demand, page: Page | None) -> None:
         groups = take_for_one_call(feed.finished)
         mutation = exchange.build(self.uplink.client, feed.location, map(order_for, groups), demand)
+        self._tasks.start(self._begin(feed, mutation, groups, page))
+
+    def _begin(
+        self, feed: Feed, mutation: Mutation, groups: list[list[HeldRun]], page: Page | None
+    ) -> Coroutine[Any, Any, None]:
+        """Returns the rest of the exchange."""
         if page:
             page.open(feed.location, mutation.identity)
             self._claims[page] = monotonic()
         # After passing a token on, it must not wait for tokens, or it would get the same one back.
         hints = feed.hints - (feed.has_token and not page)
         feed.in_flight, feed.has_token = monotonic(), False
-        self._tasks.start(self._exchange(feed, mutation, groups, page, hints, self.stock.progress))
+        return self._exchange(feed, mutation, groups, page, hints, self.stock.progress)
 
     async def _exchange(
         self,
@@ -228,7 +251,7 @@ class Dispatcher:
             self.pacer.note_round_trip(monotonic() - self._claims.pop(page))
             claimed = self.stock.receive(page, feed.location, reply.holdings if reply else [])
         if claimed:
-            self._rota.charge(feed.location.queue, sum(map(len, claimed)))
+            self._appetite.rota.charge(feed.location.queue, sum(map(len, claimed)))
         if reply is None:
             feed.finished[:0] = [run for group in groups for run in group]
         else:
@@ -242,11 +265,18 @@ class Dispatcher:
                 feed.blocked_at = (progress, monotonic()) if reply.blocked else None
             feed.has_work = self.read_outlook(feed, reply.outlook) or feed.hints != hints
             if not feed.has_work:
-                self.feed_ran_dry[feed.location.partition].set()
+                self.less_busy[feed.location.partition].set()
+        self._go_on(claimed, feed.has_work)
+
+    def _go_on(self, claimed: list[list[HeldRun]], has_more: bool) -> None:
+        if claimed and not has_more:
+            self._release(claimed)
+            self.stock.sync_lane.give_way()
         self._step()
-        if claimed:
+        if claimed and has_more:
             # After the next exchange has been sent, so that Redis works while the handlers do.
             self._loop.call_soon(self._release, claimed)
+        if claimed:
             self._step_within(_COLLECT_INTERVAL)
 
     def _release(self, claimed: list[list[HeldRun]]) -> None:

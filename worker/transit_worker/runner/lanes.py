@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from transit_worker.runner.pacing import Pace
 
 KILL_AFTER = 2.0
 """How long past its timeout a handler has to stop, before its runner is killed."""
+_TIME_TO_WAKE = 0.00005
 
 
 class HeldRun(Run):
@@ -80,6 +82,11 @@ class SyncLane(Lane):
     def give(self, runs: list[HeldRun]) -> None:
         for run in runs:
             self._waiting.put(run)
+
+    def give_way(self) -> None:
+        """Lets a thread that has just been woken have the GIL before the loop goes on."""
+        if self.has_waiting():
+            time.sleep(_TIME_TO_WAKE)
 
     def hand_back_waiting(self) -> None:
         with contextlib.suppress(queue.Empty):

@@ -32,9 +32,10 @@ class Lookout:
         self._feeds: dict[str, Feed] = {}
         self._routes = queues.Routes()
         self._surveyed_at = 0.0
-        self._ran_dry = dispatcher.feed_ran_dry[partition] = asyncio.Event()
+        self._less_busy = dispatcher.less_busy[partition] = asyncio.Event()
         for queue in first_queues(app, config):
             self._serve(queue)
+        self._likeliest = next(iter(self._feeds.values()))
 
     def _serve(self, queue: str) -> None:
         location = Location(self._partition, queue)
@@ -72,22 +73,23 @@ class Lookout:
 
     async def watch(self) -> None:
         while not self._dispatcher.stopping:
-            if any(feed.has_work for feed in self._feeds.values()):
+            if self._dispatcher.is_full or any(feed.has_work for feed in self._feeds.values()):
                 await self._watch_while_busy()
             else:
                 await self._watch_while_idle()
 
     async def _watch_while_busy(self) -> None:
         """A busy runner leaves the tokens to idle ones, and polls its other queues instead."""
-        self._ran_dry.clear()
-        ran_dry = await wait(self._ran_dry, _BUSY_POLL)
+        self._less_busy.clear()
+        is_less_busy = await wait(self._less_busy, _BUSY_POLL)
         waited = monotonic() - self._surveyed_at
         has_others = not all(feed.has_work for feed in self._feeds.values())
-        in_demand = has_others and not ran_dry
+        in_demand = has_others and not is_less_busy
         if self._dispatcher.has_room and waited > (_BUSY_POLL if in_demand else _IDLE_POLL):
             await self.survey()
 
     async def _watch_while_idle(self) -> None:
+        draft = self._dispatcher.draft_claim(self._likeliest)
         queue = await self._dispatcher.uplink.persist(
             queues.await_wake,
             self._partition,
@@ -95,8 +97,10 @@ class Lookout:
             _IDLE_POLL,
             new_routes=self._follows_routes,
         )
-        if queue is not None:
-            self._feeds[queue].has_token = True
-            self._dispatcher.hint(self._feeds[queue])
+        if queue is None:
+            self._dispatcher.drop(draft)
+        else:
+            self._likeliest = self._feeds[queue]
+            await self._dispatcher.use_token(self._likeliest, draft)
         if queue is None or monotonic() - self._surveyed_at > _IDLE_POLL:
             await self.survey()

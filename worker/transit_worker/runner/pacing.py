@@ -87,6 +87,18 @@ class Pacer:
         lines += [exchange.catalog_line(task, 0, 0, True, False) for task in self._lacking]
         return "".join(lines)
 
+    def is_full(self) -> bool:
+        held = [0, 0]
+        for pace in self.paces.values():
+            held[pace.lane] += pace.held
+        return all(held[lane] >= self.slots[lane] for lane in self._lanes_in_use)
+
+    def rooms_when_idle(self, now: float) -> list[Room]:
+        rooms = self.rooms(now)
+        for lane in self._lanes_in_use:
+            rooms[lane] = rooms[lane]._replace(free=self.slots[lane])
+        return rooms
+
     def rooms(self, now: float) -> list[Room]:
         horizon = self.horizon
         # What a lane has just run bounds what it claims ahead, so a stalled lane claims nothing.
