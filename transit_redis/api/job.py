@@ -7,7 +7,7 @@ from transit_redis.api.info import JobInfo, Status, describe, last_failure, stat
 from transit_redis.api.watching import Update, Watch
 from transit_redis.core import records, units
 from transit_redis.core.errors import Conflict, Invalid, JobFailed
-from transit_redis.core.ids import PactId
+from transit_redis.core.ids import PactId, local_id
 from transit_redis.core.units import Duration
 from transit_redis.store import jobs, notes
 from transit_redis.store.flow import Flow, arun, run
@@ -192,6 +192,11 @@ def _failure(app: "App", job: PactId, stored: jobs.Stored) -> JobFailed:
         where = f"On worker {info.attempts[-1].worker}" if info.attempts else "In that job"
         error.add_note(f"{where}:\n{info.traceback.rstrip()}")
     return error
+
+
+def handle(app: "App", receipt: Receipt) -> Job[Any]:
+    """For the receipt of one new job."""
+    return Job(app, local_id(receipt.identity, 0) + receipt.location.suffix, receipt)
 
 
 def handles(app: "App", receipts: list[Receipt]) -> list[Job[Any]]:

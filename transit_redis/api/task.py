@@ -10,7 +10,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from transit_redis.api import hooks
-from transit_redis.api.job import Job, handles
+from transit_redis.api.job import Job, handle, handles
 from transit_redis.core import control, options, records
 from transit_redis.core.errors import Invalid, TooLarge
 from transit_redis.core.ids import checked_name
@@ -19,6 +19,7 @@ from transit_redis.core.signatures import Signature
 from transit_redis.core.timing import Timing
 from transit_redis.core.units import Duration
 from transit_redis.store import admission
+from transit_redis.store.express import Express
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.store.requests import Request
 from transit_redis.store.schedules import Schedule
@@ -77,6 +78,7 @@ class Task(Generic[P, R]):
             is_controlled=bool(rules and (rules.limit or rules.interval or merged.get("unique"))),
             after=merged.get("after") or (),
         )
+        self._is_plain = self.kind.is_plain
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
@@ -108,10 +110,16 @@ class Task(Generic[P, R]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is admitted."""
-        return run(self._enqueue([self.encode(args, kwargs)]))[0]
+        app, kind, payload = self.app, self.kind, self.encode(args, kwargs)
+        if app.middlewares or not self._is_plain:
+            return run(self._enqueue([payload]))[0]
+        return handle(app, Express(app.client, kind.queue, kind.header, payload).perform())
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        return (await arun(self._enqueue([self.encode(args, kwargs)])))[0]
+        app, kind, payload = self.app, self.kind, self.encode(args, kwargs)
+        if app.middlewares or not self._is_plain:
+            return (await arun(self._enqueue([payload])))[0]
+        return handle(app, await Express(app.client, kind.queue, kind.header, payload).aperform())
 
     def enqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[Job[R]]:
         """One job for each tuple of arguments. All are checked before any is sent."""

@@ -33,6 +33,7 @@ _SCALARS = frozenset({type(None), bool, float, str, bytes})
 _PLAIN_KEYS = frozenset({str, bytes})
 # File names may hold lone surrogates.
 _TEXT_ERRORS = "surrogatepass"
+_PACKER_BYTES = 16 * 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -222,8 +223,18 @@ def _refusal(what: str, error: Exception) -> Exception:
     return TooLarge(f"{what} {error}.")
 
 
+_idle_packers: list[msgpack.Packer] = []
+
+
 def _pack(flat: Any) -> bytes:
-    packed: bytes = msgpack.packb(flat, unicode_errors=_TEXT_ERRORS, buf_size=1024)
+    # Making a packer costs more than packing a small value. One that has grown large is not kept.
+    try:
+        packer = _idle_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer(unicode_errors=_TEXT_ERRORS, buf_size=_PACKER_BYTES)
+    packed: bytes = packer.pack(flat)
+    if len(packed) <= _PACKER_BYTES:
+        _idle_packers.append(packer)
     return packed
 
 

@@ -40,6 +40,10 @@ class Kind(NamedTuple):
     is_controlled: bool = False
     after: Sequence[ids.PactId] = ()
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.has_rules and self.idempotency_key is None
+
 
 def _chunks(payloads: Sequence[bytes], length: int) -> Iterator[Sequence[bytes]]:
     start = size = 0
@@ -109,7 +113,7 @@ def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
-    if len(payloads) == 1 and not kind.has_rules and kind.idempotency_key is None:
+    if len(payloads) == 1 and kind.is_plain:
         return [(yield Express(client, kind.queue, kind.header, payloads[0]))]
     while True:
         if not client.known_partitions:

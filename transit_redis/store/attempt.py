@@ -24,34 +24,37 @@ def send(
     wanted = client.opened[partition].durability
     if wanted.replicas > link.server.replicas and link.server.run and all(map(may_move, commands)):
         raise Unconfirmed("it has too few replicas")
-    replies: dict[Command, Any] = {}
-    waiting = commands
+    replies: list[Any] = [None] * len(commands)
+    waiting = list(enumerate(commands))
     for _ in range(_MENDS):
         try:
-            answers = yield RoundTrip(link, [each.pack(client) for each in waiting], timeout)
+            answers = yield RoundTrip(link, [each.pack(client) for _, each in waiting], timeout)
         except BaseException as error:
             if isinstance(error, TIMEOUTS):
                 commands[0].timeout = min(commands[0].timeout * 2, _LONGEST_TIMEOUT)
-            for command in waiting:
+            for _, command in waiting:
                 command.may_have_run = True
             raise
         refused = []
-        for command, answer in zip(waiting, answers, strict=True):
+        for (index, command), answer in zip(waiting, answers, strict=True):
+            replies[index] = answer
             if isinstance(answer, redis.ResponseError):
-                refused.append((command, answer))
+                refused.append((index, command))
             else:
-                replies[command], command.may_have_run = answer, True
+                command.may_have_run = True
         if not refused:
             break
-        yield from _mend(client, link, partition, refused, timeout)
-        waiting = [command for command, _ in refused]
+        refusal = replies[refused[0][0]]
+        yield from _mend(client, link, partition, [each for _, each in refused], refusal, timeout)
+        waiting = refused
     else:
-        raise redis.ConnectionError(f"it keeps answering: {refused[0][1]}")
-    if client.opened[partition].durability and any(
-        command.confirms and command.confirms(reply) for command, reply in replies.items()
+        raise redis.ConnectionError(f"it keeps answering: {refusal}")
+    if any(client.opened[partition].durability) and any(
+        command.confirms and command.confirms(reply)
+        for command, reply in zip(commands, replies, strict=True)
     ):
         yield from durability.confirm(client, link, partition, timeout)
-    return [replies[command] for command in commands]
+    return replies
 
 
 def may_move(command: Command) -> bool:
@@ -62,17 +65,17 @@ def _mend(
     client: "Client",
     link: Link,
     partition: int,
-    refused: list[tuple[Command, redis.ResponseError]],
+    refused: list[Command],
+    error: redis.ResponseError,
     timeout: float,
 ) -> Flow[None]:
-    error = refused[0][1]
     reason = refusals.reason(error)
     if refusals.is_missing_script(error):
-        for name in {each.script for each, _ in refused if isinstance(each, Call)}:
+        for name in {each.script for each in refused if isinstance(each, Call)}:
             yield from client.load(link, name, timeout)
     elif reason in ("unopened", "reinstalled", "horizon"):
         yield from opening.open_partition(client, link, partition, timeout)
-        renewed = [command.renew() for command, _ in refused]
+        renewed = [command.renew() for command in refused]
         if reason != "unopened" and not renewed[0]:
             raise error
     else:

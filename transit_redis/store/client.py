@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import operator
 import os
 import time
 import weakref
@@ -46,6 +47,18 @@ class Guise(NamedTuple):
 
     proof: str
     create: bool
+
+
+class _Head(NamedTuple):
+    """What all calls of a script at one location share. Its keys are most of a small call."""
+
+    length: int
+    packed: bytes
+    pick_args: Callable[[Mapping[str, Any]], tuple[Any, ...]]
+
+
+def _without_count(words: tuple[Any, ...]) -> bytes:
+    return pack_command(words).partition(b"\n")[2]
 
 
 class Client:
@@ -112,15 +125,17 @@ class Client:
         return keys.key(self.settings.realm, location.partition, name, location.queue)
 
     def _make_head(
-        self, name: str, location: Location, shebang: bool, mode: str
-    ) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+        self, name: str, location: Location, shebang: bool, mode: str, with_source: bool
+    ) -> _Head:
         script = scripts.load(name, shebang)
         declared = [self.key(key, location) for key in script.keys]
         if mode == "cluster":
             # A key that never exists makes a moving slot refuse every script alike. Otherwise a
             # worker's poll would get through, and hide the outage from `lua/silence.lua`.
             declared.append(self.key("meta", location) + b":absent")
-        return (b"EVALSHA", script.sha, len(declared), *declared), script.args
+        verb = (b"EVAL", script.source) if with_source else (b"EVALSHA", script.sha)
+        words = (*verb, len(declared), *declared)
+        return _Head(len(words), _without_count(words), operator.itemgetter(*script.args))
 
     def pack(
         self,
@@ -130,9 +145,8 @@ class Client:
         rest: Sequence[bytes | str | int] = (),
         with_source: bool = False,
     ) -> bytes:
-        head, names = self._head(script, location, self.shebang, self.topology.mode)
-        if with_source:
-            head = (b"EVAL", scripts.load(script, self.shebang).source, *head[2:])
+        """A call of a script. It is given those of `args`, and of these, that it names."""
+        head = self._head(script, location, self.shebang, self.topology.mode, with_source)
         opened = self.opened.get(location.partition)
         args = {
             "now": self.clock() if self.clock else b"",
@@ -143,7 +157,8 @@ class Client:
             "proof": self._guise.get(self._own).proof,
             **args,
         }
-        return pack_command((*head, *map(args.__getitem__, names), *rest))
+        words = (*head.pick_args(args), *rest)
+        return b"*%d\r\n%b%b" % (head.length + len(words), head.packed, _without_count(words))
 
     def partitions(self) -> Flow[int]:
         if not self.known_partitions:

@@ -8,7 +8,8 @@ import asyncio
 import copy
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from transit_redis.core import ids
 from transit_redis.core.errors import TransitError, Uncertain
@@ -48,8 +49,8 @@ class SharedCall(Mutation):
         subject = _subject_alone(header, self.location)
         senders, sequences = zip(*self.identities, strict=True)
         digests = [requests.digest(subject, (payload,)) for payload in self.rest]
-        args = {"header": header, "installation": installation, "horizon": horizon}
         rest = (*senders, *sequences, *digests, *self.rest)
+        args = {"header": header, "installation": installation, "horizon": horizon}
         return client.pack(self.script, self.location, args, rest)
 
     def alone(self, identity: Identity, payload: bytes) -> Mutation:
@@ -140,7 +141,8 @@ def _copy_of(error: Exception) -> Exception:
     return copy.copy(error) if isinstance(error, TransitError) else error
 
 
-class Express(NamedTuple):
+@dataclass(slots=True)
+class Express:
     """The effect of admitting one job. Its result is the receipt."""
 
     client: Client
@@ -152,14 +154,14 @@ class Express(NamedTuple):
         return _receipt(run(_admit(self.client, self.queue, self.header, [self.payload]))[0])
 
     async def aperform(self) -> Receipt:
-        client, queue, header, payload = self
+        client, queue, header = self.client, self.queue, self.header
         key = (asyncio.get_running_loop(), client, client.guise, queue, header)
         party = _parties.get(key) or _parties.setdefault(key, _Party())
         party.callers += 1
         try:
             if party.callers > 1:
                 return _receipt(await party.join(self))
-            return _receipt((await arun(_admit(client, queue, header, [payload])))[0])
+            return _receipt((await arun(_admit(client, queue, header, [self.payload])))[0])
         finally:
             party.callers -= 1
             if not party.callers:

@@ -7,7 +7,7 @@ result or has its error thrown in. `run` performs effects by blocking, and `arun
 import asyncio
 import concurrent.futures
 import time
-from collections.abc import Generator
+from collections.abc import Awaitable, Generator
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Effect(Protocol):
     def perform(self) -> Any: ...
 
-    async def aperform(self) -> Any: ...
+    def aperform(self) -> Awaitable[Any]: ...
 
 
 Flow: TypeAlias = Generator[Effect, Any, T]

@@ -2,9 +2,9 @@
 
 import asyncio
 import functools
-import socket
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import hiredis
@@ -14,13 +14,12 @@ import redis.asyncio
 from transit_redis.core.errors import Invalid
 from transit_redis.store.settings import Settings
 from transit_redis.store.urls import Address, Target
-from transit_redis.store.wire import Wire
+from transit_redis.store.wires import READ_BYTES, LoopWire, MemoryWire, SocketWire
 
 BROKEN = (redis.RedisError, OSError)
 """What an effect raises when the connection fails. An error reply is returned, not raised."""
 TIMEOUTS = (TimeoutError, redis.TimeoutError)
 _JUST_USED = 0.0001
-_READ_BYTES = 64 * 1024
 
 pack_command: Callable[[tuple[Any, ...]], bytes] = hiredis.pack_command
 
@@ -67,20 +66,15 @@ class Link:
         "made_at",
         "opened",
         "server",
-        "timeout",
         "used_at",
         "wire",
     )
 
-    def __init__(
-        self, connection: Any, give_back: Callable[["Link"], None], wire: Wire | None = None
-    ) -> None:
+    def __init__(self, connection: Any, wire: Any, give_back: Callable[["Link"], None]) -> None:
         self.connection = connection
         self.wire = wire
         self.give_back = give_back
         self.made_at = self.used_at = time.monotonic()
-        self.timeout: float | None = None
-        """That of its socket, which costs system calls to change."""
         self.opened: set[int] = set()
         """The partitions that have been told which server this is."""
         self.server: Any = None
@@ -95,7 +89,7 @@ class _LoopLinks:
     def __init__(self, limit: int) -> None:
         self.idle: list[Link] = []
         self.permits = asyncio.Semaphore(limit)
-        self.buffer = bytearray(_READ_BYTES)
+        self.buffer = bytearray(READ_BYTES)
         self.closer = self._close_with_loop()
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
@@ -137,7 +131,9 @@ class Pool:
             try:
                 link = self._idle.pop()
             except IndexError:
-                return Link(self.connect(timeout), self._give_back)
+                connection = self.connect(timeout)
+                wire = SocketWire if self._asyncio else MemoryWire
+                return Link(connection, wire(connection), self._give_back)
             try:
                 if link.made_at >= self._trusted_from and (
                     time.monotonic() - link.used_at < _JUST_USED or not link.connection.can_read()
@@ -166,13 +162,13 @@ class Pool:
         try:
             while links.idle:
                 link = links.idle.pop()
-                if link.made_at >= self._trusted_from and link.wire and link.wire.is_open:
+                if link.made_at >= self._trusted_from and link.wire.is_open:
                     return link
                 await link.connection.disconnect(nowait=True)
             connection = self._asyncio(socket_connect_timeout=None, socket_timeout=None)
             async with asyncio.timeout(timeout):
                 await connection.connect()
-            return Link(connection, links.give_back, Wire(connection, links.buffer))
+            return Link(connection, LoopWire(connection, links.buffer), links.give_back)
         except BaseException:
             links.permits.release()
             raise
@@ -230,7 +226,8 @@ class Links:
             pool.abandon()
 
 
-class Borrow(NamedTuple):
+@dataclass(slots=True)
+class Borrow:
     links: Links
     node: Node
     timeout: float
@@ -238,11 +235,12 @@ class Borrow(NamedTuple):
     def perform(self) -> Link:
         return self.links.pool(self.node).borrow(self.timeout)
 
-    async def aperform(self) -> Link:
-        return await self.links.pool(self.node).aborrow(self.timeout)
+    def aperform(self) -> Awaitable[Link]:
+        return self.links.pool(self.node).aborrow(self.timeout)
 
 
-class RoundTrip(NamedTuple):
+@dataclass(slots=True)
+class RoundTrip:
     """Sends packed commands, and returns a reply or a `ResponseError` for each."""
 
     link: Link
@@ -250,30 +248,20 @@ class RoundTrip(NamedTuple):
     timeout: float
 
     def perform(self) -> list[Any]:
-        link, replies = self.link, []
+        link = self.link
         link.clean = False
-        if link.timeout != self.timeout:
-            link.timeout = link.connection.socket_timeout = self.timeout
-            # fakeredis has no socket to tell.
-            if isinstance(link.connection._sock, socket.socket):
-                link.connection.update_current_socket_timeout(self.timeout)
-        link.connection.send_packed_command([b"".join(self.commands)], False)
-        for _ in self.commands:
-            try:
-                replies.append(link.connection.read_response())
-            except redis.ResponseError as error:
-                replies.append(error)
+        replies: list[Any] = link.wire.ask(self.commands, self.timeout)
         link.clean = True
         return replies
 
     async def aperform(self) -> list[Any]:
         link = self.link
-        if link.wire is None:
+        if type(link.wire) is MemoryWire:
             await asyncio.sleep(0)  # Other tasks get their turn, as they would with a server.
             return self.perform()
         link.clean = False
         try:
-            replies = await link.wire.ask(self.commands, self.timeout)
+            replies: list[Any] = await link.wire.ask(self.commands, self.timeout)
         except BaseException:
             await link.connection.disconnect(nowait=True)
             raise
