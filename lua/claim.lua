@@ -1,7 +1,7 @@
 -- Claim: take claimable pacts from the front of a queue, as many as the caller has room for.
 -- The indexes only propose candidates; the lifecycle decides.
 local capacity = require('capacity')
-local gates = require('gates')
+local due = require('due')
 local holdings = require('holdings')
 local lifecycle = require('lifecycle')
 local moves = require('moves')
@@ -10,7 +10,6 @@ local owners = require('owners')
 local pacts = require('pacts')
 local partition = require('partition')
 local places = require('places')
-local release = require('release')
 local request = require('request')
 local silence = require('silence')
 local throttle = require('throttle')
@@ -20,6 +19,8 @@ local claim = { unmet_task = false, blocked = false, missing = 0 }
 
 local now = partition.now
 local DUE_PER_CALL = 250
+-- Jobs that share a state are claimed as one. Any other costs about ten times as much.
+local VERSIONS_PER_CLAIM = 125
 local SKIPPED_PER_CALL = 250
 local THROTTLED_PER_STEP = 10
 local BLOB_BYTES_PER_CALL = 1024 * 1024
@@ -40,58 +41,12 @@ function claim.again(pact, retainer, lease_millis)
   return released and hold(pact, lease_millis, {})
 end
 
--- Calls visit(id, pact, record) for each id until it returns false. Returns how many it passed.
-local function each(ids, visit)
-  if #ids == 0 then
-    return 0
-  end
-  local records = redis.call('HMGET', keys.pacts, unpack(ids))
-  local states = redis.call('HMGET', keys.states, unpack(ids))
-  for i = 1, #ids do
-    if not visit(ids[i], pacts.read(states[i]), records[i]) then
-      return i - 1
-    end
-  end
-  return #ids
-end
-
--- Visits the claimable pacts of an index that is sorted by time. An entry whose pact is gone or is
--- somewhere else was orphaned by an eviction.
-local function each_due(place, index, limit, visit)
-  local ids =
-    redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', '0', limit)
-  if not ids[1] then
-    return
-  end
-  each(ids, function(id, pact, record)
-    if not record or pact.place ~= place then
-      claim.missing = claim.missing + redis.call('ZREM', index, id)
-    elseif lifecycle.is_claimable(pact.state, now) then
-      visit(id, pact, pacts.spec(record))
-    end
-    return true
-  end)
-  moves.flush()
-end
-
-local function requeue(id, pact, spec)
-  if spec.flow then
-    return gates.pass(id, pact, spec)
-  end
-  local place, ticket = places.choose(pact.state, spec, pact.crashes, '')
-  moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
-end
-
-local function reap(id, pact, spec)
-  moves.add(id, pact, release.to_queue(pact, pact.state.retainer, 'lapsed', now, spec))
-end
-
 local function park(id, pact, spec)
   local ticket = pact.ticket ~= '' and pact.ticket or places.ticket(spec.priority)
   moves.add(id, pact, pacts.change(pact, { place = 'task:' .. spec.task, ticket = ticket }))
 end
 
-local room, blob_bytes, has_blobs
+local room, blob_bytes, has_blobs, last_version
 local last_pact, last_once, last_held
 
 local function take(id, pact, record, once, inputs)
@@ -107,7 +62,8 @@ local function take(id, pact, record, once, inputs)
   end
   moves.add(id, pact, last_held)
   holdings.add(id, last_held, record)
-  local is_full = blob_bytes >= BLOB_BYTES_PER_CALL or (inputs and visits.are_enough())
+  local is_full = blob_bytes >= BLOB_BYTES_PER_CALL or pacts.versions >= last_version
+    or (inputs and visits.are_enough())
   room = is_full and 0 or room - 1
 end
 
@@ -133,7 +89,7 @@ local function consider(id, pact, record)
   local entry = capacity.entry(spec)
   local deadline = pacts.deadline(spec, record, pact)
   if not lifecycle.is_claimable(pact.state, now) then
-    requeue(id, pact, spec) -- The clock has gone back since it fell due.
+    due.requeue(id, pact, spec) -- The clock has gone back since it fell due.
   elseif spec.is_spoilt then
     overrule.condemn(id, pact, spec)
   elseif deadline and deadline < now then
@@ -145,7 +101,7 @@ local function consider(id, pact, record)
     if string.find(pact.place, '^rate:') then
       return false
     end
-    requeue(id, pact, spec)
+    due.requeue(id, pact, spec)
   elseif not entry.lane then
     park(id, pact, spec)
     spend_rate(spec) -- Or it would park the whole line, for a worker that has the task to put back.
@@ -176,7 +132,7 @@ end
 local function from_ready(count)
   local ids = redis.call('LRANGE', keys.ready, '0', partition.integer(count - 1))
   local has_voided = redis.call('EXISTS', keys.voided) == 1
-  local passed = each(ids, function(id, pact, record)
+  local passed = pacts.each(ids, function(id, pact, record)
     if has_voided and skip_voided(id) then
       return true
     elseif not record or pact.place ~= 'ready' then
@@ -193,7 +149,7 @@ end
 
 local function from_line(line, count)
   local ids, members = places.line_front(line, count)
-  return #ids, each(ids, function(id, pact, record)
+  return #ids, pacts.each(ids, function(id, pact, record)
     if not record or pact.place ~= line then
       claim.missing = claim.missing + redis.call('ZREM', places.line_set(line), members[id])
       return true
@@ -243,6 +199,10 @@ local function drain_ready()
   return drain('ready', room + SKIPPED_PER_CALL) and drain_throttled()
 end
 
+local function due_in(index, limit)
+  return redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', '0', limit)
+end
+
 -- Claims up to `limit` into holdings, from each of the newline-separated `sources` in turn. First
 -- it ends up to `reap_limit` lapsed leases, and queues what has fallen due.
 function claim.run(sources, limit, reap_limit)
@@ -250,8 +210,11 @@ function claim.run(sources, limit, reap_limit)
     return
   end
   room, blob_bytes, has_blobs = limit, 0, redis.call('EXISTS', keys.blobs) == 1
-  each_due('leases', keys.leases, silence.respite() and 0 or reap_limit, reap)
-  each_due('delayed', keys.delayed, DUE_PER_CALL, requeue)
+  local lapsed = due_in(keys.leases, silence.respite() and 0 or reap_limit)
+  claim.missing = lapsed[1] and due.reap(lapsed) or 0
+  local ripe = due_in(keys.delayed, DUE_PER_CALL)
+  claim.missing = claim.missing + (ripe[1] and due.queue(ripe) or 0)
+  last_version = pacts.versions + VERSIONS_PER_CLAIM
   local has_lines = redis.call('EXISTS', keys.lines) == 1
   for source in string.gmatch(sources, '[^\n]+') do
     if not partition.principal or owners.is_for_caller(source) then

@@ -84,8 +84,8 @@ end
 
 local function is_same_move(before, after)
   return after.text == target.text and after.first == target.first
-    and after.capped == target.capped
-    and before.place == source.place and before.ticket == source.ticket
+    and after.capped == target.capped and before.place == source.place
+    and (before.ticket == source.ticket or source.place == 'leases')
 end
 
 -- `after.archived` is the attempt that this move ends, for the job's history.

@@ -3,7 +3,8 @@
 -- distinct text is parsed once a call.
 local lifecycle = require('lifecycle')
 
-local pacts = {}
+-- `versions` counts the calls of pacts.change, which is a fair measure of a script's work.
+local pacts = { versions = 0 }
 
 local SPEC = '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t'
 local specs = {}
@@ -102,9 +103,25 @@ function pacts.read(text)
   return pact
 end
 
+-- Calls visit(id, pact, record) for each id until it returns false. Returns how many it passed.
+function pacts.each(ids, visit)
+  if #ids == 0 then
+    return 0
+  end
+  local records = redis.call('HMGET', keys.pacts, unpack(ids))
+  local states = redis.call('HMGET', keys.states, unpack(ids))
+  for i = 1, #ids do
+    if not visit(ids[i], pacts.read(states[i]), records[i]) then
+      return i - 1
+    end
+  end
+  return #ids
+end
+
 -- The next version of `old`, with the fields that `new` has. It is made in one step, because a
 -- table that grows is rehashed again and again.
 function pacts.change(old, new)
+  pacts.versions = pacts.versions + 1
   local state = new.state or old.state
   local pact = {
     state = state, generation = new.generation or old.generation, run = new.run or old.run,

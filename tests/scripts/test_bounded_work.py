@@ -64,3 +64,45 @@ def test_an_outlook_names_a_bounded_number_of_lines(queue):
     names = [f"task:{number:04}" for number in range(1001)]
     queue.redis("ZADD", "lines", *(word for name in names for word in (0, f"{name}\1member")))
     assert queue.exchange().outlook.lines == names[:1000]
+
+
+def offer_apart(queue, count, **options):
+    """No two have the same state."""
+    return [queue.offer(start=f"+{number + 1}", **options)[0] for number in range(count)]
+
+
+def test_one_call_queues_fewer_due_jobs_if_each_has_its_own_state(queue):
+    ids = offer_apart(queue, 70)
+    queue.now += 100
+    reply = queue.claim(100)
+    assert (claimed(reply), reply.outlook.wait) == (ids[:60], 0)
+    assert claimed(queue.claim(100)) == ids[60:]
+
+
+def test_one_call_ends_a_bounded_number_of_leases(queue):
+    ids = queue.offer(40)
+    queue.claim(40)
+    queue.now += LEASE + 1
+    assert queue.claim(catalog="").outlook.wait == 0
+    assert list(queue.stored().leases) == ids[30:]
+
+
+def test_one_call_claims_fewer_jobs_if_each_has_its_own_state(queue):
+    ids = [queue.offer(priority=1)[0] for _ in range(130)]
+    assert claimed(queue.claim(MAX_BATCH)) == ids[:125]
+    assert claimed(queue.claim(MAX_BATCH)) == ids[125:]
+
+
+def test_jobs_with_a_priority_that_fall_due_together_keep_their_order(queue):
+    ids = []
+    for priority in (1, 1, 2, 1):
+        ids.append(queue.offer(3, start="+10", priority=priority))
+    queue.now += 10
+    assert claimed(queue.claim(12)) == ids[2] + ids[0] + ids[1] + ids[3]
+
+
+def test_jobs_that_make_one_move_each_leave_their_own_turn_in_a_line(queue):
+    ids = [queue.offer(start=str(queue.now), priority=1)[0] for _ in range(2)]
+    queue.now -= 10
+    assert claimed(queue.claim(2)) == []
+    assert (queue.stored().lines, list(queue.stored().delayed)) == ({}, ids)

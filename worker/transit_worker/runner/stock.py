@@ -150,14 +150,15 @@ class Stock:
 
 def take_for_one_call(finished: list[HeldRun]) -> list[list[HeldRun]]:
     """Removes as many runs as one exchange should carry, and groups them by order."""
-    groups: dict[tuple[int, Verdict], list[HeldRun]] = {}
+    groups: dict[tuple[str, Verdict], list[HeldRun]] = {}
     size = 0
-    batch = verdict = None
+    batch: Batch | None = None
+    verdict = None
     group: list[HeldRun] = []
     for run in finished[:MAX_BATCH]:
         if run.batch is not batch or run.verdict is not verdict:
             batch, verdict = run.batch, run.verdict
-            group = groups.setdefault((id(batch), verdict), [])
+            group = groups.setdefault((batch.pact.token, verdict), [])
         group.append(run)
         size += len(run.report)
         if size > _REPORT_BYTES_PER_CALL:

@@ -1,0 +1,56 @@
+-- Queues the pacts whose time has come: those that were delayed, and those whose lease has lapsed.
+local gates = require('gates')
+local lifecycle = require('lifecycle')
+local moves = require('moves')
+local pacts = require('pacts')
+local partition = require('partition')
+local places = require('places')
+local release = require('release')
+
+local due = {}
+
+-- Jobs that share a state are moved as one. Any other costs about ten times as much.
+local VERSIONS_PER_STEP = 60
+
+local last_pact, last_spec, last_queued
+
+-- Neighbours that share a state share a ticket too. Their ids keep them in order.
+function due.requeue(id, pact, spec)
+  if spec.flow then
+    last_pact = nil
+    return gates.pass(id, pact, spec)
+  elseif pact ~= last_pact or spec ~= last_spec then
+    local place, ticket = places.choose(pact.state, spec, pact.crashes, '')
+    last_pact, last_spec = pact, spec
+    last_queued = pacts.change(pact, { place = place, ticket = ticket })
+  end
+  moves.add(id, pact, last_queued)
+end
+
+-- `ids` are from the front of `index`. Returns how many of them were orphaned by an eviction: their
+-- pact is gone, or is somewhere else.
+local function move_on(ids, place, index, move)
+  local orphans, last_version = 0, pacts.versions + VERSIONS_PER_STEP
+  pacts.each(ids, function(id, pact, record)
+    if not record or pact.place ~= place then
+      orphans = orphans + redis.call('ZREM', index, id)
+    elseif lifecycle.is_claimable(pact.state, partition.now) then
+      move(id, pact, pacts.spec(record))
+    end
+    return pacts.versions < last_version
+  end)
+  moves.flush()
+  return orphans
+end
+
+function due.queue(ids)
+  return move_on(ids, 'delayed', keys.delayed, due.requeue)
+end
+
+function due.reap(ids)
+  return move_on(ids, 'leases', keys.leases, function(id, pact, spec)
+    moves.add(id, pact, release.to_queue(pact, pact.state.retainer, 'lapsed', partition.now, spec))
+  end)
+end
+
+return due
