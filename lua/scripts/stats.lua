@@ -28,11 +28,21 @@ local function note_age(id, place)
   end
 end
 
-for _, id in ipairs(redis.call('LRANGE', keys.ready, 0, AGE_SEARCH - 1)) do
-  if note_age(id, 'ready') then
-    break
+-- Past a long run of cancelled jobs it takes ever longer strides, and so may find a younger job.
+local function note_ready()
+  for _, id in ipairs(redis.call('LRANGE', keys.ready, 0, AGE_SEARCH - 1)) do
+    if note_age(id, 'ready') then
+      return
+    end
   end
+  local index = AGE_SEARCH
+  repeat
+    local id = redis.call('LINDEX', keys.ready, index)
+    index = 2 * index
+  until note_age(id or redis.call('LINDEX', keys.ready, -1) or '', 'ready') or not id
 end
+
+note_ready()
 for _, id in ipairs(redis.call('ZRANGE', keys.delayed, 0, 0)) do
   note_age(id, 'delayed')
 end

@@ -215,3 +215,13 @@ def test_a_pause_and_a_missing_task_show(queue):
     assert (scrape("queue_paused"), scrape("queue_unserved_jobs")) == (1, 2)
     # More workers would not help them, so they must not move an autoscaler.
     assert scrape("queue_oldest_job_age_seconds") == 0
+
+
+@pytest.mark.parametrize(("cancelled", "behind"), [(150, 100), (150, 1)])
+def test_a_long_run_of_cancelled_jobs_does_not_hide_the_age_of_the_rest(queue, cancelled, behind):
+    for local in queue.offer(cancelled):
+        queue.cancel(local)
+    queue.now += 1000
+    queue.offer(behind)
+    queue.now += 2000
+    assert queue.stats().oldest_seconds == 2
