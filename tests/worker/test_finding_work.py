@@ -47,6 +47,25 @@ def test_a_task_that_it_lacks_waits_for_a_worker_that_has_it(real_app, serve):
     assert outcomes(new_job) == ["succeeded"]
 
 
+def test_a_runner_with_no_free_slot_waits_for_no_wake_up(start_server, realm, serve, stage):
+    server = start_server()
+    serve(app="tests.apps.never_polls:sync_only", url=server.url)
+
+    def wait_for_sleepers(count):
+        wait_for(lambda: server.redis.info("clients")["blocked_clients"] == count)
+
+    with App(server.url, realm) as app:
+        wait_for_sleepers(2)
+        app.enqueue("sync", ["long", "hold"])
+        stage.wait_for_start("long")
+        job = app.enqueue("sync", ["next"])
+        wait_for_sleepers(1)  # The supervisor's courier.
+        assert len(server.redis.keys("*:wake:default")) == 1
+        stage.release("long")
+        wait_for_status(job, "succeeded")
+        wait_for_sleepers(2)
+
+
 class TestWithoutThePoll:
     @pytest.fixture
     def idle_app(self, start_server, realm, serve):

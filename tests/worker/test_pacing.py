@@ -114,3 +114,20 @@ def test_the_catalog_of_tasks_that_it_lacks_is_bounded(pacer):
 
     assert pacer.catalog().count("\n") <= 1001
     assert entry(pacer, "foreign-4999")["lane"] == 0
+
+
+def test_rooms_for_an_idle_runner_have_every_slot_free(pacer):
+    pacer.paces["task"].held = 2
+
+    assert pacer.is_full()
+    assert [room.free for room in pacer.rooms_when_idle(NOW)] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("seconds_each", "waiting", "can_wait"), [(0.001, 12, True), (0.001, 8, False), (1, 12, False)]
+)
+def test_an_exchange_waits_only_behind_enough_quick_jobs(pacer, seconds_each, waiting, can_wait):
+    after_running(pacer, 64, seconds_each)
+    pacer.paces["task"].held = waiting
+
+    assert pacer.can_wait(0.005, waiting) == can_wait

@@ -24,7 +24,7 @@ from transit_worker.logs import Trouble, log
 from transit_worker.runner.appetite import Appetite
 from transit_worker.runner.feed import Feed
 from transit_worker.runner.lanes import HeldRun
-from transit_worker.runner.pacing import Pacer
+from transit_worker.runner.pacing import SYNC, Pacer
 from transit_worker.runner.stock import Stock, order_for, take_for_one_call
 from transit_worker.tasks import Tasks
 from transit_worker.uplink import Uplink
@@ -269,15 +269,22 @@ class Dispatcher:
         self._go_on(claimed, feed.has_work)
 
     def _go_on(self, claimed: list[list[HeldRun]], has_more: bool) -> None:
-        if claimed and not has_more:
+        if not claimed:
+            self._step()
+            return
+        lane = self.stock.sync_lane
+        if not has_more:
             self._release(claimed)
-            self.stock.sync_lane.give_way()
-        self._step()
-        if claimed and has_more:
+            lane.give_way()
+            self._step()
+        elif self.pacer.can_wait(_COLLECT_INTERVAL, lane.count_waiting() + len(claimed[SYNC])):
+            # An exchange takes the GIL from the handlers, so fewer and larger ones are better.
+            self._release(claimed)
+        else:
+            self._step()
             # After the next exchange has been sent, so that Redis works while the handlers do.
             self._loop.call_soon(self._release, claimed)
-        if claimed:
-            self._step_within(_COLLECT_INTERVAL)
+        self._step_within(_COLLECT_INTERVAL)
 
     def _release(self, claimed: list[list[HeldRun]]) -> None:
         if self.stopping:  # The stop came while the claim was in flight.

@@ -83,6 +83,9 @@ class SyncLane(Lane):
         for run in runs:
             self._waiting.put(run)
 
+    def count_waiting(self) -> int:
+        return self._waiting.qsize()
+
     def give_way(self) -> None:
         """Lets a thread that has just been woken have the GIL before the loop goes on."""
         if self.has_waiting():

@@ -53,7 +53,13 @@ class Pacer:
     @property
     def horizon(self) -> float:
         """How much work to have in hand: enough to cover the next exchange."""
-        return min(_LEAST_HORIZON + 2 * self._round_trip, _GREATEST_HORIZON)
+        return min(_LEAST_HORIZON + 3 * self._round_trip, _GREATEST_HORIZON)
+
+    def can_wait(self, seconds: float, waiting: int) -> bool:
+        """Whether so many sync jobs would outlast `seconds`, and then an exchange."""
+        costs = [pace.cost for pace in self.paces.values() if pace.held and pace.lane == SYNC]
+        in_hand = waiting * min(costs, default=0) / self.slots[SYNC]
+        return max(costs, default=0) <= self.horizon and in_hand > seconds + 2 * self._round_trip
 
     def note_round_trip(self, seconds: float) -> None:
         self._round_trip += (min(seconds, _GREATEST_HORIZON) - self._round_trip) / 8
