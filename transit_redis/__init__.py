@@ -1,26 +1,23 @@
 """Transit: a fast Redis work queue that loses nothing when workers die."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from transit_redis.api.app import App
-from transit_redis.api.bulk import BulkResult
 from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, TimedOut, current_job
 from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
-from transit_redis.api.listing import JobPage, JobSummary
-from transit_redis.api.overview import Overview
 from transit_redis.api.principals import Principal
-from transit_redis.api.problems import FailureGroup, Problem
 from transit_redis.api.processes.access import Draft, View
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
 from transit_redis.api.processes.ref import Receipt, Ref
 from transit_redis.api.processes.turn import Pending, Turn
-from transit_redis.api.registry import Claim, Registry
 from transit_redis.api.resources import Page, Resource, ResourceInfo
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.api.watching import Update
-from transit_redis.api.workers import Running, WorkerInfo
 from transit_redis.core.errors import (
     BadToken,
     Conflict,
@@ -46,8 +43,41 @@ from transit_redis.core.errors import (
 from transit_redis.core.grants import Grant, Right
 from transit_redis.core.resources import Reads, Writes
 from transit_redis.store.queues import QueueStats
-from transit_redis.store.rates import Rates
 from transit_redis.store.requests import Request
+
+# Few programs use these, and they would make every import a fifth slower.
+_IMPORTED_ON_USE = {
+    "BulkResult": "transit_redis.api.bulk",
+    "JobPage": "transit_redis.api.listing",
+    "JobSummary": "transit_redis.api.listing",
+    "Overview": "transit_redis.api.overview",
+    "FailureGroup": "transit_redis.api.problems",
+    "Problem": "transit_redis.api.problems",
+    "Claim": "transit_redis.api.registry",
+    "Registry": "transit_redis.api.registry",
+    "Running": "transit_redis.api.workers",
+    "WorkerInfo": "transit_redis.api.workers",
+    "Rates": "transit_redis.store.rates",
+}
+
+if TYPE_CHECKING:
+    from transit_redis.api.bulk import BulkResult
+    from transit_redis.api.listing import JobPage, JobSummary
+    from transit_redis.api.overview import Overview
+    from transit_redis.api.problems import FailureGroup, Problem
+    from transit_redis.api.registry import Claim, Registry
+    from transit_redis.api.workers import Running, WorkerInfo
+    from transit_redis.store.rates import Rates
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_IMPORTED_ON_USE[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_IMPORTED_ON_USE]
+
 
 __all__ = [
     "Abort",

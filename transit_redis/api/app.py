@@ -10,7 +10,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 
 from transit_redis.api import naming, submission, watching
 from transit_redis.api.connection import Tuning
@@ -24,7 +24,6 @@ from transit_redis.api.processes.directory import SpawnOptions
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
 from transit_redis.api.realm import Realm
-from transit_redis.api.registry import Registry
 from transit_redis.api.resolving import Resolvers
 from transit_redis.api.resources import Resource
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
@@ -39,6 +38,9 @@ from transit_redis.store import notes
 from transit_redis.store.flow import arun, run
 from transit_redis.store.requests import Request
 from transit_redis.store.schedules import Schedule
+
+if TYPE_CHECKING:
+    from transit_redis.api.registry import Registry
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -344,8 +346,10 @@ class App(Console):
     ) -> AsyncIterator[Job[R]]:
         return watching.aas_completed(self, jobs, timeout)
 
-    def registry(self, lease_millis: int = 10_000) -> Registry:
+    def registry(self, lease_millis: int = 10_000) -> "Registry":
         """The worker's own claim, heartbeat, release and settle, for a loop of your own."""
+        from transit_redis.api.registry import Registry
+
         return Registry(self, lease_millis)
 
 

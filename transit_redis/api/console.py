@@ -1,50 +1,64 @@
-"""The part of an `App` by which an operator sees and steers the realm."""
+"""The part of an `App` by which an operator sees and steers the realm.
+
+Most programs never use it, so what it needs is imported when it is first called.
+"""
+
+from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING, Unpack, cast
 
-from transit_redis.api import listing, overview, workers
-from transit_redis.api.bulk import Bulk, BulkResult
 from transit_redis.api.connection import Connection
-from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
-from transit_redis.api.overview import Overview
 from transit_redis.api.processes import directory
-from transit_redis.api.processes.handoff import Handoff
 from transit_redis.api.processes.info import ProcessInfo
-from transit_redis.api.workers import WorkerInfo
 from transit_redis.core.ids import checked_name
-from transit_redis.store import metrics, queues, rates
+from transit_redis.store import queues
 from transit_redis.store.flow import arun, run
 from transit_redis.store.queues import QueueStats
-from transit_redis.store.rates import Rates
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
+    from transit_redis.api.bulk import BulkResult
+    from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
+    from transit_redis.api.overview import Overview
+    from transit_redis.api.processes.handoff import Handoff
+    from transit_redis.api.workers import WorkerInfo
+    from transit_redis.store.rates import Rates
 
 
 class Console(Connection):
     @property
-    def _app(self) -> "App":
+    def _app(self) -> App:
         return cast("App", self)
 
     def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
         """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""
+        from transit_redis.api import listing
+
         return run(listing.page(self._app, status, **selection))
 
     async def ajobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
+        from transit_redis.api import listing
+
         return await arun(listing.page(self._app, status, **selection))
 
     def bulk(self, action: str, status: Statuses = None, **chosen: Unpack[Filter]) -> BulkResult:
         """Does `retry`, `cancel` or `delete` to every job that matches now."""
+        from transit_redis.api.bulk import Bulk
+
         return run(Bulk(self._app, action, status, **chosen).whole())
 
     async def abulk(
         self, action: str, status: Statuses = None, **chosen: Unpack[Filter]
     ) -> BulkResult:
+        from transit_redis.api.bulk import Bulk
+
         return await arun(Bulk(self._app, action, status, **chosen).whole())
 
     def handoff(self, record: str | os.PathLike[str]) -> Handoff:
         """The manager of a handoff whose record is this file. It does no I/O."""
+        from transit_redis.api.processes.handoff import Handoff
+
         return Handoff(self._app, record)
 
     def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
@@ -77,28 +91,44 @@ class Console(Connection):
 
     def workers(self) -> list[WorkerInfo]:
         """The live workers, and what each is running."""
+        from transit_redis.api import workers
+
         return run(workers.listing(self._app))
 
     async def aworkers(self) -> list[WorkerInfo]:
+        from transit_redis.api import workers
+
         return await arun(workers.listing(self._app))
 
     def overview(self) -> Overview:
         """What is stuck and why, with the queues, the workers and the latest failures."""
+        from transit_redis.api import overview
+
         return run(overview.survey(self._app))
 
     async def aoverview(self) -> Overview:
+        from transit_redis.api import overview
+
         return await arun(overview.survey(self._app))
 
     def metrics(self) -> str:
         """The realm's metrics, as the text that Prometheus scrapes."""
+        from transit_redis.store import metrics
+
         return run(metrics.scrape(self.client))
 
     async def ametrics(self) -> str:
+        from transit_redis.store import metrics
+
         return await arun(metrics.scrape(self.client))
 
     def rates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
         """How fast work has come and gone in each queue, over up to an hour."""
+        from transit_redis.store import rates
+
         return run(rates.history(self.client, queue, seconds))
 
     async def arates(self, queue: str | None = None, seconds: float = 3600) -> list[Rates]:
+        from transit_redis.store import rates
+
         return await arun(rates.history(self.client, queue, seconds))
