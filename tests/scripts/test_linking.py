@@ -26,3 +26,28 @@ def test_pruning_keeps_only_the_functions_that_a_script_can_reach():
     assert script.keys == ("wanted",)
     assert b"BY_KIND.letter" in script.source
     assert b"spare" not in script.source
+
+
+def run_linked(server, entry, **modules):
+    script = linker.link(entry, modules.__getitem__, shebang=True)
+    return server.redis.eval(script.source, 0)
+
+
+def test_a_module_runs_once_and_only_if_the_call_uses_it(server):
+    entry = """local broken = require('broken')
+local counter = require('counter')
+counter.count = counter.count + 1
+return counter.count == 2 and require('counter').count or broken.anything
+"""
+    modules = {"broken": "error('it ran')", "counter": "return { count = 1 }"}
+    assert run_linked(server, entry, **modules) == 2
+
+
+def test_a_name_is_resolved_neither_in_a_string_nor_as_a_field(server):
+    entry = """local box = require('box')
+local SIZE = 2 * 3
+local shelf = { box = 'a box, SIZE', SIZE = 1 }
+return { shelf.box, shelf.SIZE, 12 / SIZE, box.SIZE }
+"""
+    box = "local SIZE = 'large'\nreturn { SIZE = SIZE }"
+    assert run_linked(server, entry, box=box) == [b"a box, SIZE", 1, 2, b"large"]
