@@ -104,5 +104,6 @@ def test_jobs_with_a_priority_that_fall_due_together_keep_their_order(queue):
 def test_jobs_that_make_one_move_each_leave_their_own_turn_in_a_line(queue):
     ids = [queue.offer(start=str(queue.now), priority=1)[0] for _ in range(2)]
     queue.now -= 10
-    assert claimed(queue.claim(2)) == []
+    reply = queue.claim(2)
+    assert (claimed(reply), reply.missing) == ([], 0)
     assert (queue.stored().lines, list(queue.stored().delayed)) == ({}, ids)

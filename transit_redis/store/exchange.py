@@ -29,7 +29,7 @@ OWNED = "\x1e"
 
 
 class Verdict(NamedTuple):
-    """What a holder wants done with a pact. See `lua/scripts/exchange.lua`."""
+    """What a holder wants done with a pact. See `lua/orders.lua`."""
 
     verb: str
     cause: str = ""
