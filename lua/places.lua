@@ -84,10 +84,11 @@ function places.line_front(line, count)
   return ids, members
 end
 
+-- The last goes first: a small set is searched from its front for each member's place.
 function places.add_scored(key, score, members)
   local arguments, text = {}, partition.integer(score)
   for i = 1, #members do
-    arguments[2 * i - 1], arguments[2 * i] = text, members[i]
+    arguments[2 * i - 1], arguments[2 * i] = text, members[#members + 1 - i]
   end
   redis.call('ZADD', key, unpack(arguments))
 end
