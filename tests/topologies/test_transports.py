@@ -1,6 +1,7 @@
 """TLS and unix sockets."""
 
 import asyncio
+import random
 import subprocess
 import tempfile
 
@@ -117,3 +118,16 @@ def test_a_unix_socket(start_server, connect, serve_actors):
         url = f"unix://:hunter2@{folder}/socket?db=2"
         serve_actors(url=url)
         assert_all_works(connect(url))
+
+
+def test_a_reply_of_many_tls_records_comes_whole(start_tls, identified, connect):
+    _, port = start_tls()
+    app = connect(f"rediss://127.0.0.1:{port}?{identified}")
+    payloads = [random.Random(size).randbytes(size) for size in (17_000, 40_000, 500_000)]
+
+    async def round_trips():
+        jobs = [await app.aenqueue("echo", [payload]) for payload in payloads]
+        return jobs, [await job.aarguments() for job in jobs]
+
+    jobs, awaited = asyncio.run(round_trips())
+    assert awaited == [job.arguments() for job in jobs] == [([each], {}) for each in payloads]

@@ -89,7 +89,7 @@ class _LoopLinks:
     def __init__(self, limit: int) -> None:
         self.idle: list[Link] = []
         self.permits = asyncio.Semaphore(limit)
-        self.buffer = bytearray(READ_BYTES)
+        self.buffer = memoryview(bytearray(READ_BYTES))
         self.closer = self._close_with_loop()
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:

@@ -71,7 +71,7 @@ class MemoryWire:
 
 
 class LoopWire(asyncio.BufferedProtocol):
-    def __init__(self, connection: Any, buffer: bytearray) -> None:
+    def __init__(self, connection: Any, buffer: memoryview) -> None:
         """`buffer` may be shared with the other connections of the loop."""
         self.is_open = True
         self._buffer = buffer
@@ -108,7 +108,8 @@ class LoopWire(asyncio.BufferedProtocol):
         else:
             self._set_alarm(self._deadline)
 
-    def get_buffer(self, sizehint: int) -> bytearray:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        """It must be a view: TLS reads into slices of it, and those of a bytearray are copies."""
         return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
