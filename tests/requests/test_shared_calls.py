@@ -1,6 +1,7 @@
 """Coroutines that enqueue at the same time share a script call, and each has its own request."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -118,3 +119,33 @@ def test_no_caller_borrows_the_token_of_another(own_server):
 
         *allowed, denied = at_once(*(app.aenqueue("task") for _ in range(3)), as_reader())
         assert (type(denied), admitted(app), len(set(allowed))) == (NotGranted, 3, 3)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="Eager tasks came with Python 3.12.")
+def test_tasks_that_start_eagerly_share_calls_too(real_app):
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        async with asyncio.timeout(30):
+            return await asyncio.gather(*(real_app.aenqueue("task") for _ in range(10)))
+
+    assert len(set(asyncio.run(main()))) == admitted(real_app) == 10
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_callers_can_still_enqueue_after_every_task_was_cancelled(real_app, turns):
+    async def enqueue_even_if_cancelled():
+        try:
+            return await real_app.aenqueue("task")
+        except asyncio.CancelledError:
+            return await real_app.aenqueue("task")
+
+    async def main():
+        callers = [asyncio.create_task(enqueue_even_if_cancelled()) for _ in range(5)]
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        done, _ = await asyncio.wait(callers, timeout=10)
+        return [each.result() for each in done]
+
+    assert [job.status() for job in asyncio.run(main())] == ["queued"] * 5

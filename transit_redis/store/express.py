@@ -90,53 +90,56 @@ def _in_doubt(shared: Uncertain, request: requests.Request[Any]) -> Uncertain:
     return own
 
 
-class _Party:
-    """The callers on one event loop whose jobs are alike, while any of their calls is under way."""
+class _Load:
+    """Jobs that go in one call, at the loop's next turn."""
 
-    def __init__(self) -> None:
-        self.callers = 0
+    def __init__(self, first: "Express") -> None:
+        self.is_open = True
+        self._first = first
+        self._loop = asyncio.get_running_loop()
         self._payloads: list[bytes] = []
         self._outcomes: list[asyncio.Future[Receipt | Uncertain]] = []
         self._bytes = 0
+        # A callback, since a task might start at once, or be cancelled before it starts.
+        self._loop.call_soon(self._depart)
 
-    def join(self, job: "Express") -> "asyncio.Future[Receipt | Uncertain]":
-        """The call is made at the loop's next turn, with all who have joined by then."""
-        loop = asyncio.get_running_loop()
-        if not 0 < len(self._payloads) < _JOBS_PER_CALL or self._bytes >= _BYTES_PER_CALL:
-            self._payloads, self._outcomes, self._bytes = [], [], 0
-            # A task of its own, so that a caller who is cancelled takes no other with it.
-            task = loop.create_task(self._call(job, self._payloads, self._outcomes))
-            _calls.add(task)
-            task.add_done_callback(_calls.discard)
-        self._payloads.append(job.payload)
-        self._outcomes.append(outcome := loop.create_future())
-        self._bytes += len(job.payload)
+    def add(self, payload: bytes) -> "asyncio.Future[Receipt | Uncertain]":
+        self._payloads.append(payload)
+        self._outcomes.append(outcome := self._loop.create_future())
+        self._bytes += len(payload)
+        self.is_open = len(self._payloads) < _JOBS_PER_CALL and self._bytes < _BYTES_PER_CALL
         return outcome
 
-    async def _call(
-        self,
-        job: "Express",
-        payloads: list[bytes],
-        outcomes: "list[asyncio.Future[Receipt | Uncertain]]",
-    ) -> None:
-        if payloads is self._payloads:
-            self._payloads = []
-        try:
-            answers = await arun(_admit(job.client, job.queue, job.header, payloads))
-        except Exception as error:
-            for outcome in outcomes:
-                if not outcome.done():
-                    outcome.set_exception(_copy_of(error))
-        else:
-            for outcome, answer in zip(outcomes, answers, strict=True):
-                if not outcome.done():
-                    outcome.set_result(answer)
-        finally:
-            for outcome in outcomes:
+    def _depart(self) -> None:
+        self.is_open, job = False, self._first
+        # A task of its own, so that a caller who is cancelled takes no other with it.
+        call = self._loop.create_task(
+            arun(_admit(job.client, job.queue, job.header, self._payloads))
+        )
+        _calls.add(call)
+        call.add_done_callback(self._answer)
+
+    def _answer(self, call: "asyncio.Task[Sequence[Receipt | Uncertain]]") -> None:
+        _calls.discard(call)
+        error = None if call.cancelled() else call.exception()
+        for index, outcome in enumerate(self._outcomes):
+            if call.cancelled() or outcome.done():
                 outcome.cancel()
+            elif error:
+                outcome.set_exception(_copy_of(error))
+            else:
+                outcome.set_result(call.result()[index])
 
 
-def _copy_of(error: Exception) -> Exception:
+@dataclass(slots=True)
+class _Party:
+    """The callers on one event loop whose jobs are alike, while any of their calls is under way."""
+
+    callers: int = 0
+    load: _Load | None = None
+
+
+def _copy_of(error: BaseException) -> BaseException:
     """Or each caller's traceback would grow by the frames of all the others."""
     return copy.copy(error) if isinstance(error, TransitError) else error
 
@@ -159,9 +162,11 @@ class Express:
         party = _parties.get(key) or _parties.setdefault(key, _Party())
         party.callers += 1
         try:
-            if party.callers > 1:
-                return _receipt(await party.join(self))
-            return _receipt((await arun(_admit(client, queue, header, [self.payload])))[0])
+            if party.callers == 1:
+                return _receipt((await arun(_admit(client, queue, header, [self.payload])))[0])
+            if not (party.load and party.load.is_open):
+                party.load = _Load(self)
+            return _receipt(await party.load.add(self.payload))
         finally:
             party.callers -= 1
             if not party.callers:
@@ -169,7 +174,7 @@ class Express:
 
 
 _parties: dict[object, _Party] = {}
-_calls: set["asyncio.Task[None]"] = set()
+_calls: set["asyncio.Task[Any]"] = set()
 
 
 def _receipt(outcome: Receipt | Uncertain) -> Receipt:
