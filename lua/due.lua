@@ -48,8 +48,13 @@ function due.queue(ids)
 end
 
 function due.reap(ids)
+  local last_held, last_held_spec, released
   return move_on(ids, 'leases', keys.leases, function(id, pact, spec)
-    moves.add(id, pact, release.to_queue(pact, pact.state.retainer, 'lapsed', partition.now, spec))
+    if pact ~= last_held or spec ~= last_held_spec then
+      last_held, last_held_spec = pact, spec
+      released = release.to_queue(pact, pact.state.retainer, 'lapsed', partition.now, spec)
+    end
+    moves.add(id, pact, released)
   end)
 end
 

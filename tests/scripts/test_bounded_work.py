@@ -79,12 +79,21 @@ def test_one_call_queues_fewer_due_jobs_if_each_has_its_own_state(queue):
     assert claimed(queue.claim(100)) == ids[60:]
 
 
-def test_one_call_ends_a_bounded_number_of_leases(queue):
+def test_one_call_ends_fewer_leases_if_each_has_its_own_state(queue):
     ids = queue.offer(40)
-    queue.claim(40)
+    for _ in ids:
+        queue.claim()
     queue.now += LEASE + 1
     assert queue.claim(catalog="").outlook.wait == 0
     assert list(queue.stored().leases) == ids[30:]
+
+
+def test_jobs_that_lapse_together_keep_their_order(queue):
+    ids = queue.offer(100)
+    queue.claim(100)
+    queue.now += LEASE + 1
+    queue.claim(catalog="")
+    assert queue.stored().ready == ids
 
 
 def test_one_call_claims_fewer_jobs_if_each_has_its_own_state(queue):
