@@ -34,6 +34,8 @@ def act(stage, name, action, gates=_gates):
             stage.hold(*gates(name))
         case "hold_gil":
             stage.hold_gil(name)
+        case "nap":
+            time.sleep(0.05)
         case "sleep":
             time.sleep(3600)
         case "swallow":

@@ -57,12 +57,12 @@ class Dispatcher:
         self.claim_until = 0.0
         """Until then the supervisor vouches that none of this worker's leases has lapsed."""
         self.has_room = True
-        self.is_full = False
-        """Whether it holds a job for every slot."""
+        self.is_sated = False
+        """Whether it holds a job for every slot, and knows of no other."""
         self.idle = asyncio.Event()
         """Set while it holds nothing and has nothing to claim."""
         self.less_busy: dict[int, asyncio.Event] = {}
-        """By partition: set when one of its feeds runs dry, or a slot comes free."""
+        """By partition: set when one of its feeds runs dry, or it is no longer sated."""
         self._config = config
         self._channel = channel
         self._tasks = tasks
@@ -165,8 +165,9 @@ class Dispatcher:
         if reason := self._appetite.wear.reason_to_retire(stock.ran):
             self.retire(reason)
         self._claim(now)
-        was_full, self.is_full = self.is_full, self.pacer.is_full()
-        if was_full and not self.is_full:
+        was_sated = self.is_sated
+        self.is_sated = self.pacer.is_full() and not any(f.has_work for f in self.feeds.values())
+        if was_sated and not self.is_sated:
             for event in self.less_busy.values():
                 event.set()
         for feed in self.feeds.values():

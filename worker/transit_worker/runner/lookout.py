@@ -73,7 +73,7 @@ class Lookout:
 
     async def watch(self) -> None:
         while not self._dispatcher.stopping:
-            if self._dispatcher.is_full or any(feed.has_work for feed in self._feeds.values()):
+            if self._dispatcher.is_sated or any(feed.has_work for feed in self._feeds.values()):
                 await self._watch_while_busy()
             else:
                 await self._watch_while_idle()
@@ -81,10 +81,10 @@ class Lookout:
     async def _watch_while_busy(self) -> None:
         """A busy runner leaves the tokens to idle ones, and polls its other queues instead."""
         self._less_busy.clear()
-        is_less_busy = await wait(self._less_busy, _BUSY_POLL)
+        await wait(self._less_busy, _BUSY_POLL)
         waited = monotonic() - self._surveyed_at
-        has_others = not all(feed.has_work for feed in self._feeds.values())
-        in_demand = has_others and not is_less_busy
+        having_work = sum(feed.has_work for feed in self._feeds.values())
+        in_demand = 0 < having_work < len(self._feeds)
         if self._dispatcher.has_room and waited > (_BUSY_POLL if in_demand else _IDLE_POLL):
             await self.survey()
 
