@@ -1,4 +1,6 @@
-"""Numbers and lengths of time, for people."""
+"""Numbers, times and long texts, for people."""
+
+from datetime import datetime
 
 
 def count(number: int, noun: str) -> str:
@@ -11,6 +13,10 @@ def age(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def utc(moment: datetime | None) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
 
 
 def brief(text: str, length: int = 120) -> str:

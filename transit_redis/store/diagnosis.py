@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from transit_redis.core.errors import TransitError, Unavailable
 from transit_redis.core.units import to_datetime
+from transit_redis.core.wording import utc
 from transit_redis.store import urls
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Plain
@@ -43,7 +44,7 @@ def examine(client: Client) -> Flow[list[Finding]]:
             findings += [Finding(level, name, text) for level, text in found]
     if noticed := loss_noticed_at(client):
         text = (
-            f"It lost data, as noticed at {noticed:%Y-%m-%d %H:%M:%S} UTC. "
+            f"It lost data, as noticed at {utc(noticed)}. "
             "Restore it from a backup, or accept the loss with: transit realm init"
         )
         findings.append(Finding("error", f"realm {client.settings.realm}", text))

@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import json
 import math
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from enum import Enum
 from typing import Any
 
@@ -24,10 +24,6 @@ def as_text(text: str) -> str:
 def as_lines(text: str) -> str:
     """The same, but it keeps the line breaks."""
     return "\n".join(map(as_text, text.split("\n")))
-
-
-def utc(moment: datetime | None) -> str:
-    return moment.strftime("%Y-%m-%d %H:%M:%S UTC") if moment else "-"
 
 
 def plain(value: Any) -> Any:

@@ -10,7 +10,7 @@ import click
 
 from transit_redis import App, Invalid, JobInfo, JobPage, JobSummary, Status
 from transit_redis.api.listing import MAX_LIMIT
-from transit_redis.core.wording import age, brief
+from transit_redis.core.wording import age, brief, utc
 from transit_worker.cli import bulk
 from transit_worker.cli.common import (
     existing_app,
@@ -23,7 +23,7 @@ from transit_worker.cli.common import (
 )
 from transit_worker.cli.selecting import Choice, find_job, with_choice
 from transit_worker.reading import redis_time
-from transit_worker.showing import plain, utc
+from transit_worker.showing import plain
 
 _VALUE_CHARACTERS = 2000
 

@@ -7,7 +7,7 @@ import click
 
 from transit_redis import ProcessInfo
 from transit_redis.api.processes.info import Discard, Unread
-from transit_redis.core.wording import brief
+from transit_redis.core.wording import brief, utc
 from transit_worker import reading
 from transit_worker.cli.common import (
     existing_app,
@@ -23,7 +23,7 @@ from transit_worker.cli.common import (
 )
 from transit_worker.cli.handoff import handoff
 from transit_worker.cli.selecting import find_process
-from transit_worker.showing import plain, utc
+from transit_worker.showing import plain
 
 _target = click.argument("process", metavar="PID_OR_NAME")
 

@@ -6,12 +6,11 @@ import click
 
 from transit_redis.core.grants import checked_principal
 from transit_redis.core.ids import MAX_PARTITIONS
-from transit_redis.core.wording import count
+from transit_redis.core.wording import count, utc
 from transit_redis.store import tokens
 from transit_redis.store.flow import run
 from transit_worker.cli.common import app_for, with_settings
 from transit_worker.cli.principals import show_token
-from transit_worker.showing import utc
 
 
 @click.group()

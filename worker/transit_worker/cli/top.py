@@ -15,11 +15,11 @@ import click
 
 from transit_redis import App, HistoryLost, Unavailable
 from transit_redis.api.overview import Overview
-from transit_redis.core.wording import age
+from transit_redis.core.wording import age, utc
 from transit_worker.cli.common import reader_for, seconds_option, table, with_settings
 from transit_worker.cli.queues import queue_lines
 from transit_worker.cli.status import look, problem_lines, title_of, worker_lines
-from transit_worker.showing import as_text, plain, utc
+from transit_worker.showing import as_text, plain
 
 _PATIENCE = 2.0
 _SCREEN_WITHOUT_TERMINAL = 100

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from transit_redis import Denied
 from transit_redis.core.units import to_datetime
+from transit_redis.core.wording import utc
 from transit_redis.store import schedules
 from transit_redis.store.schedules import Schedule
 from transit_worker import tasks
@@ -30,7 +31,7 @@ async def fire(uplink: Uplink, declared: Sequence[Schedule], *, starting: bool) 
         log.warning(
             "The run of %s for %s was skipped, because its last run is unfinished.",
             schedule.task,
-            f"{to_datetime(tick):%Y-%m-%d %H:%M:%S} UTC",
+            utc(to_datetime(tick)),
         )
     return min(wait or _KEEP_ALIVE, _KEEP_ALIVE)
 
