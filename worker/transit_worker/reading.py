@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from transit_redis import App, ProcessInfo
+from transit_redis import App
 from transit_redis.api.info import readable
 from transit_redis.core.ids import PactId
 from transit_redis.core.units import to_datetime
@@ -25,10 +25,6 @@ def stored_state(app: App, pid: str) -> Any:
     """Not through its class, which may be of another revision; and also if it is damaged."""
     packed = run(processes.examine(app.client, PactId.parse(pid), "", "state")).wanted
     return readable(lambda: app.signature_of("").decode_result(packed)) if packed else None
-
-
-def unread_count(info: ProcessInfo) -> int:
-    return info.admitted - info.consumed - info.cancelled
 
 
 def undelivered(app: App, pid: str | None = None) -> list[dict[str, Any]]:

@@ -87,6 +87,10 @@ class ProcessInfo:
     failures: list[Attempt] = field(default_factory=list)
     discards: list[Discard] = field(default_factory=list)
 
+    @property
+    def unread_count(self) -> int:
+        return self.admitted - self.consumed - self.cancelled
+
 
 def _status(process: Process, pact: Pact | None, now: int) -> ProcessStatus:
     is_held = pact is not None and pact.kind == "held"

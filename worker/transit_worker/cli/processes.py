@@ -56,10 +56,7 @@ def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str,
     else:
         print_table(
             ["pid", "kind", "name", "status", "unread", "turns"],
-            [
-                [i.pid, i.kind, i.name or "-", i.status, reading.unread_count(i), i.turns]
-                for i in shown
-            ],
+            [[i.pid, i.kind, i.name or "-", i.status, i.unread_count, i.turns] for i in shown],
         )
         if len(found) > limit:
             click.echo(f"There are more than these {limit:,}. Raise --limit to see them.")

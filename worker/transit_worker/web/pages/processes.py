@@ -31,7 +31,7 @@ def listing(visit: Visit) -> Response:
     found = app.processes(blocked=only_blocked, limit=_LISTED + 1)
     stuck = [each for each in found[:_LISTED] if each.status not in _MOVING]
     moving = [each for each in found[:_LISTED] if each.status in _MOVING]
-    moving.sort(key=lambda each: (-reading.unread_count(each), each.name or ""))
+    moving.sort(key=lambda each: (-each.unread_count, each.name or ""))
     stuck[:_EXPLAINED] = [_with_cause(app, each) for each in stuck[:_EXPLAINED]]
     return render(
         visit,

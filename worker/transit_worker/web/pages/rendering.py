@@ -13,7 +13,7 @@ from starlette.responses import RedirectResponse, Response
 
 from transit_redis.core import wording
 from transit_redis.core.mail import describe_task
-from transit_worker.reading import redis_time, unread_count
+from transit_worker.reading import redis_time
 from transit_worker.showing import as_text, plain
 from transit_worker.web import assets, guards
 from transit_worker.web.refusals import Refusal
@@ -69,7 +69,6 @@ _templates.filters |= {
     "number": "{:,}".format,
     "rate": rate,
     "task": describe_task,
-    "unread_count": unread_count,
     "utc": wording.utc,
     "value": lambda value: _cut(json.dumps(plain(value), indent=2, ensure_ascii=False)),
 }
