@@ -23,11 +23,10 @@ _INTERVAL = 0.1
 
 class Hosted(Supervisor):
     def stop(self) -> None:
-        if not self._stopping.is_set():
-            super().stop()
+        self.begin_stopping()
 
     def hurry(self) -> None:
-        self.stop()
+        self.begin_stopping()
         super().stop()
 
     def _describe_grace(self) -> str:

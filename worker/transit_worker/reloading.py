@@ -76,10 +76,6 @@ class _Reloadable(Supervisor):
         self._ended.set()
         super().stop()
 
-    def make_way(self) -> None:
-        if not self._stopping.is_set():
-            super().stop()
-
 
 async def serve(config: Config, watcher: Watcher) -> None:
     """Until a signal. An edit that does not load is reported, and the next one is awaited."""
@@ -103,9 +99,9 @@ async def serve(config: Config, watcher: Watcher) -> None:
             is_edited = True
 
 
-async def _serve_until(change: "asyncio.Task[Path]", supervisor: _Reloadable) -> None:
+async def _serve_until(change: "asyncio.Task[Path]", supervisor: Supervisor) -> None:
     running = asyncio.create_task(supervisor.run())
     await asyncio.wait([running, change], return_when=asyncio.FIRST_COMPLETED)
     if not running.done():
-        supervisor.make_way()
+        supervisor.begin_stopping()
     await running

@@ -26,7 +26,6 @@ class Vitals:
     """Both are None until the app has been loaded."""
     problem: str | None
     redis_problem: str | None
-    stopping: bool
     is_loading: bool
     """No runner has the app yet."""
 

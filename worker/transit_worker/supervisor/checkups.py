@@ -56,7 +56,6 @@ async def run(
                 address=settings and settings.address,
                 problem=problem,
                 redis_problem=known and known.problem,
-                stopping=stopping.is_set(),
                 is_loading=is_loading,
             )
             try:

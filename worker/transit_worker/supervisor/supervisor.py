@@ -70,7 +70,11 @@ class Supervisor:
         """Lets running jobs finish within the grace. Called again, it ends the grace."""
         if self._stopping.is_set():
             self._hurry.set()
-        else:
+        self.begin_stopping()
+
+    def begin_stopping(self) -> None:
+        """Unlike `stop`, it never ends the grace."""
+        if not self._stopping.is_set():
             self._stopping.set()
             self._tasks.start(self._wind_down())
 
