@@ -301,3 +301,11 @@ def test_a_queued_job_survives_the_renaming_of_its_class():
 def test_a_reader_without_the_class_gets_plain_data():
     packed = codec.encode([Pixel(1, 2)])
     assert Signature("unknown").decode_result(packed) == [{"x": 1, "y": 2, "color": 1}]
+
+
+@pytest.mark.parametrize(("name", "subject"), [("add", "The result of add"), ("", "The value")])
+def test_an_unreadable_value_is_named_by_its_task_if_it_has_one(name, subject):
+    with pytest.raises(Invalid, match=f"^{subject} was of a type"):
+        Signature(name).decode_result(codec.UNSTORABLE)
+    with pytest.raises(Invalid, match=f"^{subject} does not fit"):
+        Signature(name).decode_result(codec.encode(codec.Instance("Color", "none")), Color)

@@ -102,18 +102,21 @@ class Signature:
         except Exception as error:
             raise Invalid(f"{self._describe(argument)} does not fit: {error}.") from None
 
+    @property
+    def _result(self) -> str:
+        """A signature with no name reads notes, progress, states and resources too."""
+        return f"The result of {self.name}" if self.name else "The value"
+
     def decode_result(self, packed: bytes, hint: Any = None) -> Any:
         if packed == codec.UNSTORABLE:
-            raise Invalid(
-                f"The result of {self.name} was of a type or a size that cannot be stored."
-            )
+            raise Invalid(f"{self._result} was of a type or a size that cannot be stored.")
         result = codec.decode(packed, self._refs) if packed else None
         if not codec.may_hold_instances(packed):
             return result
         try:
             return annotations.revive(result, hint or self._hints.get("return", Any))
         except Exception as error:
-            raise Invalid(f"The result of {self.name} does not fit: {error}.") from None
+            raise Invalid(f"{self._result} does not fit: {error}.") from None
 
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
