@@ -100,7 +100,7 @@ def url_of(connection: Connection, *, for_kombu: bool = False) -> str:
             if value := (options.get("sentinel_kwargs") or {}).get(name):
                 query[f"sentinel_{name}"] = value
     netloc = ",".join(map(urls.show, hosts))
-    credentials = _credentials(connection.userid, connection.password)
+    credentials = urls.credentials(connection.userid, connection.password)
     ending = f"?{urlencode(query)}" if query and not for_kombu else ""
     return f"{scheme}://{credentials}{netloc}/{path}{ending}"
 
@@ -108,10 +108,4 @@ def url_of(connection: Connection, *, for_kombu: bool = False) -> str:
 def _socket_url(url: str) -> str:
     parts = url_to_parts(url)
     database = str(parts.query.get("virtual_host", "0")).strip("/") or "0"
-    return f"unix://{_credentials(parts.username, parts.password)}/{parts.path}?db={database}"
-
-
-def _credentials(user: str | None, password: str | None) -> str:
-    if not (user or password):
-        return ""
-    return f"{quote(user or '', safe='')}:{quote(password or '', safe='')}@"
+    return f"unix://{urls.credentials(parts.username, parts.password)}/{parts.path}?db={database}"

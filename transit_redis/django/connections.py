@@ -1,6 +1,5 @@
 """Database connections are looked after around each job and turn, as around a request."""
 
-import asyncio
 import contextlib
 import logging
 import threading
@@ -12,6 +11,7 @@ from django import db
 from django.core.cache import close_caches
 
 from transit_redis import Step
+from transit_redis.api.loops import is_on_a_loop
 
 log = logging.getLogger("transit")
 
@@ -39,12 +39,6 @@ def _safely(chore: Callable[[], None]) -> None:
         chore()
     except Exception:
         log.exception("Cleaning up the database connections failed.")
-
-
-def _is_on_a_loop() -> bool:
-    with contextlib.suppress(RuntimeError):
-        return bool(asyncio.get_running_loop())
-    return False
 
 
 class _OrmThread:
@@ -87,7 +81,7 @@ def tidying(step: Step) -> Iterator[None]:
     """Middleware."""
     if step.kind not in ("run", "turn"):
         yield
-    elif _is_on_a_loop():
+    elif is_on_a_loop():
         with _orm_thread.shared():
             yield
     else:

@@ -78,8 +78,7 @@ def _is_tls(options: dict[str, Any]) -> bool:
 def _credentials(options: dict[str, Any]) -> str:
     if options.get("credential_provider"):
         raise Invalid(f"Transit cannot use a client's credential_provider. {_OR_A_URL}")
-    user, password = (quote(options.get(name) or "", safe="") for name in ("username", "password"))
-    return f"{user}:{password}@" if user or password else ""
+    return urls.credentials(options.get("username"), options.get("password"))
 
 
 def _url(

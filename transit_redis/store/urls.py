@@ -3,7 +3,7 @@
 import inspect
 import re
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import redis.connection
 
@@ -52,6 +52,13 @@ def show(address: Address) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def credentials(user: str | None, password: str | None) -> str:
+    """What goes before a URL's host."""
+    if not (user or password):
+        return ""
+    return f"{quote(user or '', safe='')}:{quote(password or '', safe='')}@"
+
+
 def parse(url: object) -> Target:
     scheme, separator, rest = url.partition("://") if isinstance(url, str) else ("", "", "")
     match = _SCHEME.fullmatch(scheme.lower())
@@ -77,9 +84,9 @@ def parse(url: object) -> Target:
 
 def _parse(transport: str, mode: str, rest: str) -> Target:
     netloc = re.split("[/?#]", rest)[0]
-    credentials, at, listed = netloc.rpartition("@")
+    login, at, listed = netloc.rpartition("@")
     names = listed.split(",") if mode else [listed]
-    parts = urlsplit(f"{transport}://{credentials}{at}{names[0]}{rest[len(netloc) :]}")
+    parts = urlsplit(f"{transport}://{login}{at}{names[0]}{rest[len(netloc) :]}")
     # Such an @ follows part of a password, which would be shown as a host or an option.
     if "@" in parts.query + parts.fragment or ("@" in parts.path and transport != "unix"):
         raise Invalid("it has an @ after its host")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from transit_redis.api import failures, hooks, interrupts
 from transit_redis.api.app import App
 from transit_redis.api.executor import Batch, Run
+from transit_redis.api.loops import is_on_a_loop
 from transit_redis.api.planning import plan_for
 from transit_redis.api.registry import worker_name
 from transit_redis.api.watchdog import Watchdog
@@ -149,7 +150,7 @@ class _Drain:
             self.tally.failed += 1
             self.claims += 1
             return
-        if plan.is_async and self.loop and _in_coroutine():
+        if plan.is_async and self.loop and is_on_a_loop():
             yield from self._conclude(batch, local, exchange.HAND_BACK, b"")
             raise TransitError(
                 f"drain cannot run the async task {plan.name} from a coroutine. "
@@ -214,7 +215,7 @@ def drain(
         hooks.sync_lifespans(app.lifespans),
         contextlib.ExitStack() as stack,
     ):
-        if any(hook.is_async for hook in app.lifespans) and not _in_coroutine():
+        if any(hook.is_async for hook in app.lifespans) and not is_on_a_loop():
             lifespans = contextlib.AsyncExitStack()
             loop.run(lifespans.enter_async_context(hooks.async_lifespans(app.lifespans)))
             stack.callback(lambda: loop.run(lifespans.aclose()))
@@ -233,14 +234,6 @@ async def adrain(
     with hooks.sync_lifespans(app.lifespans):
         async with hooks.async_lifespans(app.lifespans):
             return await arun(_Drain(app, _names(queues), fast_forward, limit).everything())
-
-
-def _in_coroutine() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 def _names(queues: Sequence[str] | None) -> Sequence[str] | None:
