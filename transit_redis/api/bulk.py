@@ -63,8 +63,7 @@ class Bulk:
     ) -> None:
         if action not in APPLIES_TO:
             raise Invalid(f"action must be one of {', '.join(APPLIES_TO)}, not {action!r:.80}.")
-        for name in chosen.keys() - Filter.__annotations__:
-            raise options.unknown_option(name, ["status", *Filter.__annotations__])
+        options.refuse_unknown(chosen, ["status", *Filter.__annotations__])
         wanted = listing.statuses_of(BY_DEFAULT[action] if status is None else status)
         for other in wanted.difference(APPLIES_TO[action]):
             raise Invalid(

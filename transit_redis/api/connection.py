@@ -3,7 +3,7 @@
 import threading
 from typing import Any, Self, TypedDict, Unpack
 
-from transit_redis.core import options as job_options
+from transit_redis.core import options
 from transit_redis.core.units import Duration
 from transit_redis.store.client import Client
 from transit_redis.store.settings import Settings
@@ -36,10 +36,7 @@ class Connection:
         **tuning: Unpack[Tuning],
     ) -> None:
         """Changes the settings that are given, and keeps the rest."""
-        for name in tuning.keys() - Tuning.__annotations__:
-            raise job_options.unknown_option(
-                name, ["url", "realm", "token", *Tuning.__annotations__]
-            )
+        options.refuse_unknown(tuning, ["url", "realm", "token", *Tuning.__annotations__])
         changes = {"url": url, "realm": realm, "token": token, **tuning}
         given = self._given | {name: value for name, value in changes.items() if value is not None}
         self.settings = Settings.of(**given)

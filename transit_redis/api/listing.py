@@ -90,8 +90,7 @@ def page(
     app: "App", status: Statuses, until: float = math.inf, /, **selection: Unpack[Selection]
 ) -> Flow[JobPage]:
     """It leaves out what is known to have been enqueued, or to have finished, after `until`."""
-    for name in selection.keys() - Selection.__annotations__:
-        raise options.unknown_option(name, ["status", *Selection.__annotations__])
+    options.refuse_unknown(selection, ["status", *Selection.__annotations__])
     queue, task = selection.get("queue"), selection.get("task")
     since, before = selection.get("since"), selection.get("before")
     scope = listing.Scope(

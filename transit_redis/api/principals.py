@@ -37,8 +37,7 @@ class Principal:
 
 
 def _grants(rights: tuple[str, ...], scope: Scope) -> list[Grant]:
-    for name in scope.keys() - Scope.__annotations__:
-        raise options.unknown_option(name, list(Scope.__annotations__))
+    options.refuse_unknown(scope, list(Scope.__annotations__))
     if not rights:
         raise Invalid("Name at least one right: send, execute, read, write or administer.")
     everything = options.checked_flag("everything", scope.get("everything", False))

@@ -114,6 +114,12 @@ def unknown_option(name: str, known: list[str]) -> Invalid:
     return Invalid(f"There is no option {name!r}. {advice}")
 
 
+def refuse_unknown(given: Mapping[str, object], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise unknown_option(name, known)
+
+
 def check(options: Mapping[str, Any], also: Sequence[str] = ()) -> Checked:
     """`also` are options that the caller takes itself, for the advice on a misspelt one."""
     checked = {}

@@ -109,7 +109,7 @@ def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
         job.location != location for job in kind.after
     ):
         with suppress(TransitError):
-            yield from courier.make_round(client, location.partition, everything=True, seconds=1)
+            yield from courier.carry_now(client, location.partition)
 
 
 def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:

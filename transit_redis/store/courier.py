@@ -44,6 +44,11 @@ def make_round(
         take = "due" if time.monotonic() < deadline else "none"
 
 
+def carry_now(client: Client, partition: int) -> Flow[Round]:
+    """A short round by a client that cannot wait for a worker's."""
+    return make_round(client, partition, everything=True, seconds=1)
+
+
 def _has_outputs(reply: list[Any]) -> bool:
     return bool(reply[2])
 

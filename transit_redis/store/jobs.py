@@ -102,7 +102,7 @@ def bring_home(client: Client, jobs: Iterable[PactId]) -> Flow[bool]:
     if not any(ids.is_born_in_redis(job.local) for job in jobs):
         return False
     for partition in range((yield from client.partitions())):
-        yield from courier.make_round(client, partition, everything=True, seconds=1)
+        yield from courier.carry_now(client, partition)
     return True
 
 

@@ -147,7 +147,7 @@ def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None
     partition, answers = PactId.parse(pid).location.partition, {}
     with suppress(TransitError):
         if names := [each.name for each in declared if each.is_written and each.home != partition]:
-            yield from courier.make_round(client, partition, everything=True, seconds=1)
+            yield from courier.carry_now(client, partition)
         for name in names:
             answers[name] = yield from ask(client, name, Query())
     for name, answer in answers.items():

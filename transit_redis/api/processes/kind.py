@@ -89,8 +89,7 @@ def _names_turn(annotation: object) -> bool:
 
 class Kind:
     def __init__(self, app: "App", cls: type, given: Mapping[str, Any]) -> None:
-        for name in given.keys() - ProcessOptions.__annotations__:
-            raise options.unknown_option(name, list(ProcessOptions.__annotations__))
+        options.refuse_unknown(given, list(ProcessOptions.__annotations__))
         if not (isinstance(cls, type) and "__dataclass_fields__" in vars(cls)):
             raise Invalid(f"A process is a dataclass, and {cls!r} is not. Put @dataclass under it.")
         self.app = app
