@@ -1,4 +1,4 @@
-"""Spawning, naming, reading and operating processes, and sending to them."""
+"""Spawning, naming, reading and operating processes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

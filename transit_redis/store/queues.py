@@ -101,12 +101,11 @@ def set_paused(client: Client, queue: str, paused: bool) -> Flow[bool]:
     return changed
 
 
-def sweep(client: Client, partition: int, queues: Sequence[str]) -> Flow[list[str]]:
-    """One bounded step for each queue. Returns those in which more may have expired."""
-    replies = yield from client.execute(
-        partition, sweep_calls(client, partition, queues, shed=False)
-    )
-    return [queue for queue, more in zip(queues, replies, strict=True) if more]
+def sweep(client: Client, location: Location) -> Flow[bool]:
+    """One bounded step. Returns whether more may have expired."""
+    calls = sweep_calls(client, location.partition, [location.queue], shed=False)
+    (more,) = yield from client.execute(location.partition, calls)
+    return bool(more)
 
 
 def sweep_calls(client: Client, partition: int, queues: Sequence[str], shed: bool) -> list[Call]:

@@ -33,7 +33,6 @@ class Schedule(NamedTuple):
 
 
 class Round(NamedTuple):
-    fired: list[tuple[Schedule, int]]
     skipped: list[tuple[Schedule, int]]
     wait: float | None
     """Seconds until the next tick."""
@@ -84,13 +83,12 @@ def make_round(
             due.append((schedule, tick))
         if upcoming := schedule.timing.next_after(now):
             waits.append((upcoming - now) / 1000)
-    outcomes: dict[bytes, list[tuple[Schedule, int]]] = {b"fired": [], b"skipped": []}
+    skipped = []
     if due:
         calls = [_call(schedule, tick, False, since) for schedule, tick in due]
         replies = yield from client.execute(CONTROL_PARTITION, calls)
-        for each, (outcome, _, _) in zip(due, replies, strict=True):
-            outcomes.get(outcome, []).append(each)
-    return Round(outcomes[b"fired"], outcomes[b"skipped"], min(waits, default=None))
+        skipped = [each for each, reply in zip(due, replies, strict=True) if reply[0] == b"skipped"]
+    return Round(skipped, min(waits, default=None))
 
 
 def kept(client: Client, limit: int) -> Flow[tuple[int, list[Kept], bool]]:

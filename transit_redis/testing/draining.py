@@ -82,7 +82,7 @@ class _Drain:
             for location in locations:
                 if self.only is None or location.queue in self.only:
                     waits.append((yield from self._empty(location)))
-                    while (yield from queues.sweep(client, location.partition, [location.queue])):
+                    while (yield from queues.sweep(client, location)):
                         pass
             # A claim that brought nothing may still have ended a job or a process.
             if self.claims > claims or (yield from self._run_errands()):

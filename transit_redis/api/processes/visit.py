@@ -66,7 +66,6 @@ class _Visit:
         self._run = run
         self._proposals: list[bytes] = []
         self._need = ""
-        self._revision = kind.revision
         self._rerun: Rerun | None = None
 
     async def take_turns(self, target: "interrupts.Target | None") -> BaseException | None:
@@ -96,7 +95,7 @@ class _Visit:
             failures.fail(run, error)
         run.turns = len(self._proposals)
         verb, cause, delay = run.verdict
-        ending = f"{self._revision}\t{self._need}\t{verb}\t{cause}\t{delay}".encode()
+        ending = f"{self._kind.revision}\t{self._need}\t{verb}\t{cause}\t{delay}".encode()
         run.verdict = exchange.COMMIT
         run.report = b"".join([mail.join([ending, run.report]), *self._proposals])
         return error

@@ -26,7 +26,7 @@ async def fire(uplink: Uplink, declared: Sequence[Schedule], *, starting: bool) 
         alone = declared if len(declared) > 1 else []
         waits = [await fire(uplink, [each], starting=starting) for each in alone]
         return min(waits, default=_KEEP_ALIVE)
-    _, skipped, wait = made
+    skipped, wait = made
     for schedule, tick in skipped:
         log.warning(
             "The run of %s for %s was skipped, because its last run is unfinished.",
