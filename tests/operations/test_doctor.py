@@ -97,6 +97,21 @@ def test_an_expiry_and_a_foreign_write(errors, queue):
     assert f"{queue.key('pacts').decode()!r} will expire in" in expiring
 
 
+def test_a_lost_partition_is_an_error_and_is_not_made_anew(transit, errors, server, realm):
+    with App(server.url, realm, partitions=2) as app:
+        app.realm.init()
+        meta = app.client.key("meta", Location(1, ""))
+    assert server.redis.delete(meta) == 1
+
+    (error,) = errors()
+
+    assert "A partition of it is gone" in error
+    assert transit("realm", "acl").returncode == 0
+    assert not server.redis.exists(meta)
+    assert transit("realm", "init").returncode == 0
+    assert errors() == []
+
+
 def test_partitions_that_differ(transit, errors, server, realm):
     with App(server.url, realm, partitions=2) as app:
         token = app.realm.secure()

@@ -64,6 +64,8 @@ def test_a_refused_command_acknowledges_nothing(transit, flushed):
 @pytest.mark.parametrize(
     "line",
     [
+        "doctor",
+        "realm acl",
         "queues list",
         "queues resume mail",
         "processes list",

@@ -24,7 +24,7 @@ def complaints(url, realm):
     return [(level, text) for level, _, text in findings if level != "ok"]
 
 
-@pytest.mark.parametrize(
+by_denied_commands = pytest.mark.parametrize(
     ("denied", "advice", "code"),
     [
         ((), [NO_EVICTION, APPEND], 1),
@@ -33,6 +33,9 @@ def complaints(url, realm):
         (("info", "config"), [ALLOW_INFO], 0),
     ],
 )
+
+
+@by_denied_commands
 def test_both_name_the_settings_to_change(
     start_server, realm, serve_with_defaults, transit, denied, advice, code
 ):
@@ -50,8 +53,23 @@ def test_both_name_the_settings_to_change(
     assert ":pw@" not in doctor.stdout + worker.log
 
 
+@by_denied_commands
+def test_the_doctor_needs_no_realm_to_name_them(start_server, realm, transit, denied, advice, code):
+    server = start_server(*EVICTING)
+
+    doctor = transit("doctor", url=url_without(server, *denied))
+
+    assert doctor.returncode == code, doctor.stderr
+    assert [text for text in (ALLOW_INFO, NO_EVICTION, APPEND) if text in doctor.stdout] == advice
+    assert f"warning  realm {realm}: It does not exist." in doctor.stdout
+    assert server.redis.dbsize() == 0
+
+
 def test_a_sound_server_gets_no_complaint(start_server, transit):
-    doctor = transit("doctor", "--json", url=start_server(*DURABLE).url)
+    url = start_server(*DURABLE).url
+    transit("realm", "init", url=url)
+
+    doctor = transit("doctor", "--json", url=url)
 
     assert doctor.returncode == 0
     assert {finding["level"] for finding in json.loads(doctor.stdout)} == {"ok"}

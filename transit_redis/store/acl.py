@@ -1,7 +1,9 @@
 """The least Redis ACL rule that lets a user do everything in one realm, and nothing outside it."""
 
+import contextlib
 import re
 
+from transit_redis.core.errors import HistoryLost, NotFound
 from transit_redis.store import scripts
 from transit_redis.store.client import Client
 from transit_redis.store.flow import Flow
@@ -13,7 +15,9 @@ _SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "in
 
 def rule(client: Client) -> Flow[list[str]]:
     """Redis checks a script's commands against its caller's rule, so they are read from the Lua."""
-    yield from client.partitions()
+    # Even where there is no realm, trying to open it tells whether the server is a cluster.
+    with contextlib.suppress(NotFound, HistoryLost):
+        yield from client.partitions()
     commands = set(_SENT_BY_CLIENTS)
     for name in scripts.names():
         commands.update(map(str.lower, _CALLED.findall(scripts.load(name, True).source.decode())))

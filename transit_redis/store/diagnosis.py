@@ -1,22 +1,29 @@
 """What is wrong with the servers that hold a realm, and what to change."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
+
+import redis
 
 from transit_redis.core.errors import TransitError, Unavailable
 from transit_redis.core.units import to_datetime
 from transit_redis.core.wording import utc
-from transit_redis.store import urls
+from transit_redis.store import opening, refusals, urls
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Plain
 from transit_redis.store.durability import Durability
 from transit_redis.store.flow import Flow
+from transit_redis.store.links import BROKEN, Node
 from transit_redis.store.server import online_replicas, read_info
 
 _NEARLY_FULL = 0.9
 _FULL = 0.99
 _SETTINGS = ("appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy")
+
+_Ask = Callable[[tuple[str, ...]], Flow[Any]]
+"""Sends a command to one server. It gives None if Redis refuses that."""
 
 
 class Finding(NamedTuple):
@@ -39,15 +46,34 @@ def examine(client: Client) -> Flow[list[Finding]]:
         node = client.topology.known(partition)
         if node not in servers:
             servers.add(node)
-            name = urls.show(node.address) if node and node.address else client.settings.address
-            found = yield from _examine_server(client, partition)
-            findings += [Finding(level, name, text) for level, text in found]
+            ask = functools.partial(_ask_partition, client, partition)
+            found = yield from _examine_server(ask, client.opened[partition].durability)
+            findings += [Finding(level, _name(client, node), text) for level, text in found]
     if noticed := loss_noticed_at(client):
         text = (
             f"It lost data, as noticed at {utc(noticed)}. "
             "Restore it from a backup, or accept the loss with: transit realm init"
         )
         findings.append(Finding("error", f"realm {client.settings.realm}", text))
+    return findings
+
+
+def examine_without_realm(client: Client) -> Flow[list[Finding]]:
+    """The servers that would hold a realm that cannot be opened without creating it."""
+    findings: list[Finding] = []
+    topology, timeout, servers = client.topology, client.settings.deadline, set()
+    size = opening.CLUSTER_PARTITIONS if topology.mode == "cluster" else 1
+    for partition in range(client.opened[0].partitions if 0 in client.opened else size):
+        node = topology.known(partition)
+        try:
+            node = node or (yield from topology.find(partition, timeout))
+            if node not in servers:
+                servers.add(node)
+                found = yield from _examine_server(functools.partial(_ask_node, client, node), None)
+                findings += [Finding(level, _name(client, node), text) for level, text in found]
+        except BROKEN as error:
+            text = str(refusals.unavailable(error, client.settings))
+            findings.append(Finding("error", _name(client, node), text))
     return findings
 
 
@@ -58,8 +84,16 @@ def loss_noticed_at(client: Client) -> datetime | None:
     return to_datetime(min(noticed)) if noticed else None
 
 
-def _ask(client: Client, partition: int, *words: str) -> Flow[Any]:
-    """None if Redis refuses the command."""
+def _name(client: Client, node: Node | None) -> str:
+    return urls.show(node.address) if node and node.address else client.settings.address
+
+
+def _ask_node(client: Client, node: Node, words: tuple[str, ...]) -> Flow[Any]:
+    reply = yield from client.topology.ask(node, words, client.settings.deadline)
+    return None if isinstance(reply, redis.ResponseError) else reply
+
+
+def _ask_partition(client: Client, partition: int, words: tuple[str, ...]) -> Flow[Any]:
     try:
         return (yield from client.execute(partition, [Plain(*words)]))[0]
     except Unavailable:
@@ -68,9 +102,9 @@ def _ask(client: Client, partition: int, *words: str) -> Flow[Any]:
         return None
 
 
-def _read_config(client: Client, partition: int) -> Flow[dict[str, str]]:
+def _read_config(ask: _Ask) -> Flow[dict[str, str]]:
     """Under the names that INFO uses."""
-    flat = (yield from _ask(client, partition, "CONFIG", "GET", *_SETTINGS)) or []
+    flat = (yield from ask(("CONFIG", "GET", *_SETTINGS))) or []
     words = [word.decode() for word in flat]
     config = dict(zip([name.replace("-", "_") for name in words[::2]], words[1::2], strict=True))
     if "appendonly" in config:
@@ -78,20 +112,21 @@ def _read_config(client: Client, partition: int) -> Flow[dict[str, str]]:
     return config
 
 
-def _examine_server(client: Client, partition: int) -> Flow[list[tuple[str, str]]]:
-    text = yield from _ask(client, partition, "INFO")
-    info = (yield from _read_config(client, partition)) | read_info(text or b"")
-    wanted = client.opened[partition].durability
+def _examine_server(ask: _Ask, wanted: Durability | None) -> Flow[list[tuple[str, str]]]:
+    """`wanted` is None if there is no realm to say who must confirm a write."""
+    text = yield from ask(("INFO",))
+    info = (yield from _read_config(ask)) | read_info(text or b"")
+    fsync = wanted is not None and wanted.fsync
     if text is None:
-        persistence = _persistence(info, wanted) if "aof_enabled" in info else ()
+        persistence = _persistence(info, fsync) if "aof_enabled" in info else ()
         return [("warning", _NO_INFO), *_memory(info), *persistence]
     version = info.get("valkey_version") or info.get("redis_version", "?")
     product = "Valkey" if "valkey_version" in info else "Redis"
     return [
         ("ok", f"{product} {version}."),
         *_memory(info),
-        *_persistence(info, wanted),
-        *_replication(info, wanted),
+        *_persistence(info, fsync),
+        *(() if wanted is None else _replication(info, wanted)),
     ]
 
 
@@ -117,7 +152,7 @@ def _memory(info: dict[str, str]) -> Iterator[tuple[str, str]]:
         yield level, f"It is {share:.0%} full{effect}. Add workers, or raise maxmemory."
 
 
-def _persistence(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str, str]]:
+def _persistence(info: dict[str, str], fsync: bool) -> Iterator[tuple[str, str]]:
     if info.get("aof_enabled") != "1":
         if info.get("save") == "":
             risk = "Redis has no persistence: a restart loses every job and process."
@@ -126,7 +161,7 @@ def _persistence(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str
                 "Redis has no append-only file: a crash loses everything since its last snapshot, "
                 "or everything if it takes none."
             )
-        yield "error" if wanted.fsync else "warning", f"{risk} Set appendonly to yes."
+        yield "error" if fsync else "warning", f"{risk} Set appendonly to yes."
     elif info.get("aof_last_write_status", "ok") != "ok":
         yield "error", "It cannot write its append-only file. Look at its disk and its log."
     elif info.get("appendfsync") == "no":
@@ -134,7 +169,7 @@ def _persistence(info: dict[str, str], wanted: Durability) -> Iterator[tuple[str
             "warning",
             "A power cut can lose half a minute. Set appendfsync to everysec or always.",
         )
-    elif wanted.fsync and info.get("appendfsync") == "everysec":
+    elif fsync and info.get("appendfsync") == "everysec":
         yield "warning", "The realm waits for fsync, which needs appendfsync to be set to always."
     else:
         yield "ok", "It keeps an append-only file."

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("transit")
 
 _PATIENCE_FOR_EACH = 1.0
-_CLUSTER_PARTITIONS = 16
+CLUSTER_PARTITIONS = 16
 # Each lies in another quarter of a cluster's slots than partition 0.
 _STAND_INS = (1, 3, 2)
 # Longer than any epoch and later than any admission, so a partition asked about it records a loss.
@@ -95,7 +95,7 @@ def _is_blind(client: "Client", partition: int) -> bool:
 
 def _args(client: "Client", partition: int, server: Server, *, complete: bool) -> dict[str, Any]:
     first, last = client.opened.get(0), client.opened.get(partition)
-    size = client.settings.partitions or (_CLUSTER_PARTITIONS if server.is_cluster else 1)
+    size = client.settings.partitions or (CLUSTER_PARTITIONS if server.is_cluster else 1)
     # One is enough, because a failover promotes the replica that has the most.
     durability = last.durability if last else Durability(min(server.replicas, 1))
     return {

@@ -81,12 +81,17 @@ class Topology:
             return self._primary
         raise problem
 
-    def _ask(self, node: Node, words: tuple[Any, ...], timeout: float) -> Flow[Any]:
+    def ask(self, node: Node, words: tuple[Any, ...], timeout: float) -> Flow[Any]:
+        """One try at a command that needs no realm. An error reply is returned, not raised."""
         link = yield Borrow(self._links, node, timeout)
         try:
             (reply,) = yield RoundTrip(link, [pack_command(words)], timeout)
         finally:
             link.give_back(link)
+        return reply
+
+    def _consult(self, node: Node, words: tuple[Any, ...], timeout: float) -> Flow[Any]:
+        reply = yield from self.ask(node, words, timeout)
         if isinstance(reply, redis.exceptions.NoPermissionError):
             raise reply
         if isinstance(reply, redis.ResponseError):
@@ -96,14 +101,14 @@ class Topology:
     def _ask_sentinel(self, guide: Address, timeout: float) -> Flow[Node]:
         service = self._target.service
         question = (b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", service)
-        reply = yield from self._ask(Node(guide, is_sentinel=True), question, timeout)
+        reply = yield from self._consult(Node(guide, is_sentinel=True), question, timeout)
         if not reply:
             raise redis.ConnectionError(f"the sentinels watch no service named {service!r}")
         self._primary, self._asked_at = Node((reply[0].decode(), int(reply[1]))), time.monotonic()
         return self._primary
 
     def _ask_cluster(self, guide: Address, partition: int, timeout: float) -> Flow[Node]:
-        reply = yield from self._ask(Node(guide), (b"CLUSTER", b"SLOTS"), timeout)
+        reply = yield from self._consult(Node(guide), (b"CLUSTER", b"SLOTS"), timeout)
         slot, homes, nodes = keys.slot(keys.hash_tag(partition)), [], set(self._target.hosts)
         masters = []
         for first, last, *members in reply:

@@ -2,9 +2,33 @@
 
 import click
 
+from transit_redis import App, HistoryLost, NotFound
+from transit_redis.store.diagnosis import Finding, examine_without_realm
+from transit_redis.store.flow import run
 from transit_worker import reading
-from transit_worker.cli.common import app_for, json_option, print_json, with_settings
+from transit_worker.cli.common import json_option, print_json, reader_for, with_settings
 from transit_worker.showing import as_text
+
+# Only a warning, because it is run before the first start too.
+_ABSENT = (
+    "It does not exist. Nothing has used it yet, or the URL or its name is wrong, or Redis has "
+    "been emptied."
+)
+_PARTLY_GONE = (
+    "A partition of it is gone. Restore it from a backup, or accept the loss with: "
+    "transit realm init"
+)
+
+
+def _examine(app: App) -> list[Finding]:
+    realm = f"realm {app.settings.realm}"
+    try:
+        return reading.findings(app)
+    except NotFound:
+        absence = Finding("warning", realm, _ABSENT)
+    except HistoryLost:
+        absence = Finding("error", realm, _PARTLY_GONE)
+    return [*run(examine_without_realm(app.client)), absence]
 
 
 @click.command()
@@ -13,9 +37,9 @@ from transit_worker.showing import as_text
 def doctor(as_json: bool, settings: dict[str, str]) -> None:
     """Check that Redis is set up to lose nothing, and that the realm has lost nothing.
 
-    Exits with 1 on an error, but not on a warning.
+    It creates no realm. Exits with 1 on an error, but not on a warning.
     """
-    findings = reading.findings(app_for(settings))
+    findings = _examine(reader_for(settings))
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:

@@ -9,7 +9,7 @@ from transit_redis.core.ids import MAX_PARTITIONS
 from transit_redis.core.wording import count, utc
 from transit_redis.store import tokens
 from transit_redis.store.flow import run
-from transit_worker.cli.common import app_for, with_settings
+from transit_worker.cli.common import app_for, reader_for, with_settings
 from transit_worker.cli.principals import show_token
 
 
@@ -82,6 +82,6 @@ def acl(user: str | None, settings: dict[str, str]) -> None:
 
     It has a new, random password. Run it on every server, replicas too.
     """
-    app = app_for(settings)
+    app = reader_for(settings)
     name = f"transit-{app.realm.name}" if user is None else checked_principal(user)
     click.echo(f"ACL SETUSER {name} reset on >{secrets.token_hex(24)} {' '.join(app.realm.acl())}")
