@@ -1,15 +1,13 @@
 import functools
-import os
-import subprocess
 
 import pytest
 
 from tests.apps import actors
 from tests.apps.fixtures import actors_app, serve, serve_actors, stage
-from tests.support.workers import ROOT, TRANSIT
+from tests.cli.conftest import transit
 from transit_worker.vitals import FOLDER_VARIABLE
 
-__all__ = ["actors_app", "serve", "serve_actors", "stage"]
+__all__ = ["actors_app", "serve", "serve_actors", "stage", "transit"]
 
 
 @pytest.fixture(autouse=True)
@@ -32,18 +30,3 @@ def own_app(own_server, realm):
 @pytest.fixture
 def serve_with_defaults(stage, start_worker):
     return functools.partial(start_worker, "tests.apps.actors:make")
-
-
-@pytest.fixture
-def transit(server, realm):
-    def run(*arguments, url=None):
-        return subprocess.run(
-            [*TRANSIT, *map(str, arguments)],
-            cwd=ROOT,
-            env={**os.environ, "TRANSIT_URL": url or server.url, "TRANSIT_REALM": realm},
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
-
-    return run
