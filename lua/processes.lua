@@ -164,6 +164,15 @@ function processes.wake(process)
   notices.wake(keys.wake)
 end
 
+-- After an operator or a handoff has changed whether it may run.
+function processes.reconsider(process)
+  processes.save(process)
+  processes.note_stop(process)
+  if process.consumed < process.admitted then
+    processes.wake(process)
+  end
+end
+
 -- For pacts that have moved to the place 'idle'. A status on the pact is why the process stops.
 function processes.rest(ids, pact)
   redis.call('HINCRBY', keys.counters, 'awake', -redis.call('HDEL', keys.pacts, unpack(ids)))

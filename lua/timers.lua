@@ -14,10 +14,6 @@ function timers.slot(id, name)
   return id .. '\1' .. name
 end
 
-function timers.get(slot)
-  return redis.call('HGET', keys.timers, slot)
-end
-
 -- What is `personal` means nothing once its process has retired, and is cleaned up with it.
 function timers.put(slot, value, personal)
   inventory.count('timers', redis.call('HSET', keys.timers, slot, value))
@@ -38,7 +34,7 @@ end
 
 -- Returns what was there.
 function timers.remove(slot)
-  local value = timers.get(slot)
+  local value = redis.call('HGET', keys.timers, slot)
   if value then
     inventory.count('timers', -redis.call('HDEL', keys.timers, slot))
     redis.call('ZREM', keys.belongings, slot)

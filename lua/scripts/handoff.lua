@@ -36,11 +36,7 @@ end
 
 local function go_on(handoff)
   process.handoff = handoff
-  processes.save(process)
-  processes.note_stop(process)
-  if process.consumed < process.admitted then
-    processes.wake(process)
-  end
+  processes.reconsider(process)
   return 'done'
 end
 

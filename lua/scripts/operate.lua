@@ -64,9 +64,5 @@ if args.action == 'discard' and process.consumed < process.admitted then
   discard()
 end
 process.status = 'active'
-processes.save(process)
-processes.note_stop(process)
-if process.consumed < process.admitted then
-  processes.wake(process)
-end
+processes.reconsider(process)
 return request.remember('done')
