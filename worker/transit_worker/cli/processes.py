@@ -7,7 +7,7 @@ import click
 
 from transit_redis import ProcessInfo
 from transit_redis.api.processes.info import Discard, Unread
-from transit_redis.core.wording import brief
+from transit_redis.core.wording import brief, utc
 from transit_worker import reading
 from transit_worker.cli.common import (
     existing_app,
@@ -23,7 +23,7 @@ from transit_worker.cli.common import (
 )
 from transit_worker.cli.handoff import handoff
 from transit_worker.cli.selecting import find_process
-from transit_worker.showing import plain, utc
+from transit_worker.showing import plain
 
 _target = click.argument("process", metavar="PID_OR_NAME")
 
@@ -56,10 +56,7 @@ def list_processes(blocked: bool, limit: int, as_json: bool, settings: dict[str,
     else:
         print_table(
             ["pid", "kind", "name", "status", "unread", "turns"],
-            [
-                [i.pid, i.kind, i.name or "-", i.status, reading.unread_count(i), i.turns]
-                for i in shown
-            ],
+            [[i.pid, i.kind, i.name or "-", i.status, i.unread_count, i.turns] for i in shown],
         )
         if len(found) > limit:
             click.echo(f"There are more than these {limit:,}. Raise --limit to see them.")

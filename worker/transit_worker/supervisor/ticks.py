@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from transit_redis import Denied
 from transit_redis.core.units import to_datetime
+from transit_redis.core.wording import utc
 from transit_redis.store import schedules
 from transit_redis.store.schedules import Schedule
 from transit_worker import tasks
@@ -25,12 +26,12 @@ async def fire(uplink: Uplink, declared: Sequence[Schedule], *, starting: bool) 
         alone = declared if len(declared) > 1 else []
         waits = [await fire(uplink, [each], starting=starting) for each in alone]
         return min(waits, default=_KEEP_ALIVE)
-    _, skipped, wait = made
+    skipped, wait = made
     for schedule, tick in skipped:
         log.warning(
             "The run of %s for %s was skipped, because its last run is unfinished.",
             schedule.task,
-            f"{to_datetime(tick):%Y-%m-%d %H:%M:%S} UTC",
+            utc(to_datetime(tick)),
         )
     return min(wait or _KEEP_ALIVE, _KEEP_ALIVE)
 
