@@ -26,7 +26,7 @@ end
 -- A debounced job takes the latest arguments, and waits anew, until it has been claimed.
 local function update(owner, preamble, payload, spec)
   local id = string.match(owner, '^[^.]*')
-  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  local pact = pacts.of(id)
   if pact.attempts > 0 or pact.run > 1 or redis.call('HEXISTS', keys.pacts, id) == 0 then
     return false
   end

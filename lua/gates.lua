@@ -72,7 +72,7 @@ local function hand_on(key)
     local ids, members = places.line_front(line, 1)
     local id = ids[1]
     local record = id and redis.call('HGET', keys.pacts, id)
-    local pact = id and pacts.read(redis.call('HGET', keys.states, id))
+    local pact = id and pacts.of(id)
     if id and not (record and pact.place == line) then
       redis.call('ZREM', keys.gated, members[id]) -- It was orphaned by an eviction.
     else

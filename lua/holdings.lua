@@ -28,7 +28,7 @@ end
 -- Finds again what the request `identity` claimed, as far as it still holds it.
 function holdings.recall(identity, ids_text, with_records)
   for id in string.gmatch(ids_text, '%S+') do
-    local pact = pacts.read(redis.call('HGET', keys.states, id))
+    local pact = pacts.of(id)
     if pact.state.retainer == pact.generation .. '.' .. identity then
       local record = with_records and redis.call('HGET', keys.pacts, id)
       holdings.add(id, pact, record and holdings.with_payload(id, record, 1) or '')

@@ -64,13 +64,21 @@ function lives.spawn(id, birth, state)
   return process
 end
 
--- Takes a process off offer, which shuts out any holder.
-function lives.withdraw(process)
+-- Returns its pact, if it has one, which the caller must move. A stranded one has no entry to void.
+local function take_off_offer(process)
   if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
-    local pact = pacts.read(redis.call('HGET', keys.states, process.id))
+    local pact = pacts.of(process.id)
     if not processes.is_stranded(process) then
       overrule.void_entry(process.id, pact)
     end
+    return pact
+  end
+end
+
+-- Shuts out any holder.
+function lives.withdraw(process)
+  local pact = take_off_offer(process)
+  if pact then
     moves.add(process.id, pact, pacts.change(pact, { place = 'idle' }))
     moves.flush()
   end
@@ -106,10 +114,9 @@ function lives.retire(process)
   if process.status == 'retired' then
     return
   end
-  local pact = pacts.read(redis.call('HGET', keys.states, process.id))
-  local last = lives.finish(process, pact)
-  if redis.call('HEXISTS', keys.pacts, process.id) == 1 then
-    overrule.void_entry(process.id, pact)
+  local pact = take_off_offer(process)
+  local last = lives.finish(process, pact or pacts.NEW)
+  if pact then
     moves.add(process.id, pact, last)
     moves.flush()
   end

@@ -67,7 +67,7 @@ local function carry_out_with_outputs(order, first, count)
   local apply = order.verb == 'commit' and commit_and_move or brood
   for i = first, first + count - 1 do
     local id = ARGV[i]
-    local pact = pacts.read(redis.call('HGET', keys.states, id))
+    local pact = pacts.of(id)
     local reason = apply(id, pact, order, ARGV[i + count])
     refused[#refused + 1] = reason and id .. '=' .. reason
   end

@@ -30,7 +30,7 @@ end
 -- Returns 'done', 'spared', 'finished' if the job had already ended, or 'missing'.
 function overrule.cancel(id, spares_held)
   local record = redis.call('HGET', keys.pacts, id)
-  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  local pact = pacts.of(id)
   if not pacts.is_readable_job(record, pact, partition.now) then
     return 'missing'
   elseif pact.state.kind == 'settled' then
@@ -52,7 +52,7 @@ end
 -- Fails a waiting job if one of its inputs has failed, or moves it on if they have all come.
 function overrule.heed_inputs(id)
   local spec = pacts.spec(redis.call('HGET', keys.pacts, id))
-  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  local pact = pacts.of(id)
   if pact.state.kind == 'settled' then
     return
   end

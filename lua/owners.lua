@@ -19,7 +19,7 @@ end
 
 local function is_news(id)
   local record = id and redis.call('HGET', keys.pacts, id)
-  local state = record and pacts.read(redis.call('HGET', keys.states, id)).state
+  local state = record and pacts.of(id).state
   return record and partition.now - (state.reclaimable_at or pacts.admitted_at(record)) < RELAY
 end
 

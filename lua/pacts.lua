@@ -103,6 +103,10 @@ function pacts.read(text)
   return pact
 end
 
+function pacts.of(id)
+  return pacts.read(redis.call('HGET', keys.states, id))
+end
+
 -- Calls visit(id, pact, record) for each id until it returns false. Returns how many it passed.
 function pacts.each(ids, visit)
   if #ids == 0 then

@@ -143,7 +143,7 @@ function processes.is_stranded(process)
   return process.status == 'active' and process.consumed < process.admitted
     and not processes.is_quiesced(process)
     and not (redis.call('HEXISTS', keys.pacts, id) == 1
-      and places.has(id, pacts.read(redis.call('HGET', keys.states, id))))
+      and places.has(id, pacts.of(id)))
 end
 
 -- Offers the process, unless it is on offer or held already.

@@ -26,7 +26,7 @@ elseif args.action == 'retire' then
   return request.remember(had_ended and 'retired' or 'done')
 end
 
-local pact = pacts.read(redis.call('HGET', keys.states, process.id))
+local pact = pacts.of(process.id)
 local has_gap, is_stranded = mail.has_gap(process), processes.is_stranded(process)
 -- It is stuck if it has stopped, waits to try again, or waits for a worker that can run it.
 local is_stuck = process.status ~= 'active' or has_gap or is_stranded or pact.place == 'delayed'

@@ -11,7 +11,7 @@ if refusal then
   return refusal
 end
 
-local pact = pacts.read(redis.call('HGET', keys.states, args.id))
+local pact = pacts.of(args.id)
 local attempt = string.format('%d %d %d', pact.run, pact.attempts, pact.claimed_at)
 if pact.state.kind ~= 'held' or attempt ~= args.attempt then
   return 0

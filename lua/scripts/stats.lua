@@ -20,7 +20,7 @@ local oldest = now
 -- Returns whether the job is really waiting in that place, not just a voided entry.
 local function note_age(id, place)
   local record = redis.call('HGET', keys.pacts, id)
-  local pact = pacts.read(redis.call('HGET', keys.states, id))
+  local pact = pacts.of(id)
   if record and pact.place == place then
     local since = pact.state.reclaimable_at or pacts.admitted_at(record)
     oldest = math.min(oldest, since)

@@ -197,3 +197,13 @@ def test_a_partition_that_another_client_made_anew_is_a_loss_until_acknowledged(
     assert (reopen(queue, known="earlier"), here.has_recorded_a_loss()) == (1, True)
     here.script("acknowledge")
     assert (reopen(queue, known="earlier"), here.has_recorded_a_loss()) == (1, False)
+
+
+def test_retiring_a_process_whose_offer_was_evicted_leaves_the_queues_length_right(queue):
+    here = Processes(queue)
+    pid = here.spawn()
+    here.send(pid)
+    queue.redis("DEL", "ready")
+    here.operate(pid, "retire")
+    queue.offer()
+    assert (queue.stats().queued, queue.stored().voided) == (1, {})
