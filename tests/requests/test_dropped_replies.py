@@ -101,6 +101,14 @@ def test_an_uncertain_cancel_does_not_cancel_a_later_run(proxied, proxy):
     assert job.status() is Status.QUEUED
 
 
+def test_an_uncertain_delete_can_be_sent_again_from_its_bytes(proxied, proxy):
+    earlier, job = proxied.enqueue("task"), proxied.enqueue("task")
+    assert earlier.cancel() and job.cancel()
+    earlier.delete()
+    error = uncertain(proxied, proxy, "delete", job.delete)
+    assert proxied.submit(bytes(error.request)).id == error.request.id == job.id
+
+
 def test_a_call_that_vanished_is_uncertain_and_not_admitted_yet(proxied, proxy, real_app, call):
     call(proxied.enqueue, "earlier")
     proxy.silent = True

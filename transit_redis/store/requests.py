@@ -40,6 +40,7 @@ _SCRIPTS = frozenset(
         "enqueue_ruled",
         "cancel",
         "retry",
+        "delete",
         "exchange",
         "spawn",
         "send",
@@ -135,9 +136,8 @@ class Request(Generic[T_co]):
         """For an enqueue, the id of its job, unless an idempotency key gives an earlier job."""
         part = self.parts[0]
         own = ids.local_id(ids.request_identity(*part.identity), 0)
-        return str(
-            PactId(part.args["id"] if part.script in ("cancel", "retry") else own, part.location)
-        )
+        is_about_a_job = part.script in ("cancel", "retry", "delete")
+        return str(PactId(part.args["id"] if is_about_a_job else own, part.location))
 
     def __repr__(self) -> str:
         return f"<Request {self.id}>"
