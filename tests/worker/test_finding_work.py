@@ -111,13 +111,3 @@ def test_a_backlog_of_slow_jobs_does_not_hide_another_queue(real_app, stage, ser
     wait_for_status(real_app.enqueue("sync", ["urgent"], queue="urgent"), "succeeded")
 
     assert len(stage.starts("bulk")) < 2000
-
-
-def test_a_backlog_in_one_partition_does_not_hide_the_others(wide_app, stage, serve):
-    flood = wide_app.named("sync").using(retries=1_000_000, backoff=0)
-    flood.enqueue_many([("flood", "raise")] * 1000)
-    serve("--log-level", "error", app="tests.apps.never_polls:sync_only", wait=False)
-    stage.wait_for_start("flood", times=200)
-
-    for _ in range(9):
-        wait_for_status(wide_app.enqueue("sync", ["other"], priority=1), "succeeded")

@@ -1,4 +1,4 @@
-"""Surveys that overlap, as a burst's own does with the lookout's first."""
+"""When a runner surveys its queues, and when it waits for wake-ups."""
 
 import asyncio
 
@@ -6,7 +6,9 @@ from transit_redis import App
 from transit_redis.store.exchange import Outlook
 from transit_redis.store.queues import Routes
 from transit_worker.config import Config
+from transit_worker.runner.dispatcher import Dispatcher
 from transit_worker.runner.lookout import Lookout
+from transit_worker.tasks import Tasks
 
 
 class SlowDispatcher:
@@ -29,6 +31,7 @@ class SlowDispatcher:
 
 
 def test_no_survey_ends_without_having_looked_at_a_new_queue():
+    """Surveys can overlap, as a burst's own does with the lookout's first."""
     app, dispatcher = App("memory://"), SlowDispatcher()
     app.task(name="task")(lambda: None)
     lookout = Lookout(app, Config("app"), dispatcher, 0)
@@ -41,3 +44,23 @@ def test_no_survey_ends_without_having_looked_at_a_new_queue():
         return await asyncio.gather(sees_work(), sees_work())
 
     assert asyncio.run(overlap()) == [True, True]
+
+
+def test_a_backlog_in_one_partition_has_a_full_runner_listen_to_the_others():
+    """Jobs that are claimed ahead could keep its slots taken for as long as the backlog lasts."""
+    app, config = App("memory://"), Config("app")
+    app.task(name="task")(lambda: None)
+
+    async def main():
+        dispatcher = Dispatcher(app, config, [], None, Tasks())
+        for partition in (0, 1):
+            Lookout(app, config, dispatcher, partition)
+        dispatcher.pacer.meet("task")
+        dispatcher.pacer.paces["task"].held = 1
+        dispatcher.nudge()
+        await asyncio.sleep(0)
+        assert dispatcher.is_sated
+        dispatcher.hint(next(iter(dispatcher.feeds.values())))
+        assert (dispatcher.is_sated, dispatcher.less_busy[1].is_set()) == (False, True)
+
+    asyncio.run(main())
