@@ -9,23 +9,26 @@ local again, and that is most of what a small call costs. So a module runs only 
 uses it, and the names of modules, constants, keys and arguments are resolved here.
 """
 
+import functools
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 _STRING = r"'(?:[^'\\\n]|\\.)*'"
 _REQUIRE = re.compile(r"require\('(\w+)'\)")
-_COMMENT = re.compile(r"^\s*--.*$", re.MULTILINE)
+_COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
 _FLAGS = re.compile(r"\A-- flags: (\S+)")
-# luacheck forbids shadowing, so each of these means the same throughout its file.
-_ALIAS = re.compile(rf"^local (\w+) = ({_REQUIRE.pattern})\n", re.MULTILINE)
-_CONSTANT = re.compile(rf"^local ([A-Z_]+) = ([\d *]+|{_STRING})\n", re.MULTILINE)
+# luacheck forbids shadowing, so each of these names means the same throughout its file.
+_NAMED = re.compile(
+    rf"^local (?:(\w+) = (require\('\w+'\))|([A-Z_]+) = ([\d *]+|{_STRING}))\n", re.MULTILINE
+)
+# A string, or a word that is neither a field nor the key of one.
+_WORD = re.compile(rf"({_STRING}|(?<![\w.:])\w+\b(?! = ))")
 # A table in capitals is indexed by data, so its functions are needed though nothing names them.
-_FUNCTION = re.compile(r"^function ([a-z_]+\.\w+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
-_MEMBER = re.compile(r"\b\w+\.\w+")
-_DECLARED = re.compile(r"\b(?:keys|args)\.\w+")
+_FUNCTION = re.compile(r"^(function ([a-z_]+\.\w+)\(.*\n(?: .*\n|\n)*end\n)", re.MULTILINE)
+_MEMBER = re.compile(r"\b(\w+)(?:'\))?(\.\w+)")
+_DECLARED = re.compile(r"(?:keys|args)\.\w+")
 
 
 class Script(NamedTuple):
@@ -35,22 +38,39 @@ class Script(NamedTuple):
     args: tuple[str, ...]
 
 
+class _Piece(NamedTuple):
+    """A function of a module, such as `pacts.read`, or with no name the text between two."""
+
+    name: str
+    text: str
+    requires: list[str]
+    members: set[str]
+
+
 def link(entry: str, read: Callable[[str], str], *, shebang: bool, prune: bool = False) -> Script:
-    """`entry` is source text. fakeredis cannot parse the `shebang` line that carries its flags."""
-    modules: dict[str, str] = {}
+    """`entry` is source text. fakeredis cannot parse the `shebang` line that carries its flags.
 
-    def gather(source: str) -> str:
-        source = _COMMENT.sub("", source)
-        for name in _REQUIRE.findall(source):
-            if name not in modules:
-                modules[name] = ""
-                modules[name] = gather(read(name))
-        return _with_names_resolved(source)
+    With `prune`, functions that nothing names are left out, and so are the keys that only they use.
+    """
+    modules: dict[str, list[_Piece]] = {}
+    named: set[str] = set()
+    unused, reached = [], _pieces(entry)
+    while reached:
+        for piece in reached:
+            named |= piece.members
+            for name in piece.requires:
+                if name not in modules:
+                    modules[name] = _pieces(read(name))
+                    unused += modules[name]
+        reached = [each for each in unused if not (prune and each.name) or each.name in named]
+        unused = [each for each in unused if prune and each.name and each.name not in named]
 
-    main = gather(entry)
-    if prune:
-        modules = _reachable(main, modules)
-    body = _loader([_presized(name, source) for name, source in modules.items()]) + main
+    left_out = {each.name for each in unused}
+    texts = [
+        _presized(name, [each for each in pieces if each.name not in left_out])
+        for name, pieces in modules.items()
+    ]
+    body = _loader(texts) + "".join(piece.text for piece in _pieces(entry))
 
     declared = set(_DECLARED.findall(body))
     keys = sorted(name[5:] for name in declared if name.startswith("keys."))
@@ -68,38 +88,35 @@ def link(entry: str, read: Callable[[str], str], *, shebang: bool, prune: bool =
     return Script(source, sha, tuple(keys), tuple(args))
 
 
+@functools.lru_cache(maxsize=256)
+def _pieces(source: str) -> list[_Piece]:
+    first, *rest = _FUNCTION.split(_with_names_resolved(_COMMENT.sub("", source)))
+    texts = [("", first)]
+    for function, name, between in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        texts += [(name, function), ("", between)]
+    return [
+        _Piece(name, text, _REQUIRE.findall(text), set(map("".join, _MEMBER.findall(text))))
+        for name, text in texts
+        if text.strip()
+    ]
+
+
 def _with_names_resolved(source: str) -> str:
-    meanings = {name: call for name, call, _ in _ALIAS.findall(source)}
-    meanings |= {name: f"({value})" for name, value in _CONSTANT.findall(source)}
-    if not meanings:
-        return source
-    # Not inside a string, nor as a field or the key of one.
-    use = re.compile(rf"{_STRING}|(?<![\w.:])\w+\b(?! = )")
-    rest = _CONSTANT.sub("", _ALIAS.sub("", source))
-    return use.sub(lambda match: meanings.get(match[0], match[0]), rest)
+    meanings = {
+        alias or constant: module or f"({value})"
+        for alias, module, constant, value in _NAMED.findall(source)
+    }
+    parts = _WORD.split(_NAMED.sub("", source))
+    parts[1::2] = map(meanings.get, parts[1::2], parts[1::2])
+    return "".join(parts)
 
 
-def _reachable(main: str, modules: Mapping[str, str]) -> dict[str, str]:
-    """Without the functions and modules that nothing names, whose keys a call would declare."""
-    while True:
-        whole = main + "".join(modules.values())
-        uses = Counter(_MEMBER.findall(_REQUIRE.sub(r"\1", whole)))
-        required = set(_REQUIRE.findall(whole))
-        kept = {name: _pruned(modules[name], uses) for name in modules if name in required}
-        if kept == modules:
-            return kept
-        modules = kept
-
-
-def _pruned(source: str, uses: Counter[str]) -> str:
-    return _FUNCTION.sub(lambda match: match[0] if uses[match[1]] > 1 else "", source)
-
-
-def _presized(name: str, source: str) -> str:
+def _presized(name: str, pieces: Sequence[_Piece]) -> str:
     """Lua sizes a table by the fields in its constructor, and otherwise rehashes as it grows."""
-    members = set(re.findall(rf"\b{name}\.(\w+)(?:\(| =|,)", source))
+    members = {each for piece in pieces for each in piece.members if each.startswith(f"{name}.")}
     opening = f"local {name} = {{"
-    return source.replace(opening, opening + " _ = nil," * len(members), 1)
+    text = "".join(piece.text for piece in pieces)
+    return text.replace(opening, opening + " _ = nil," * len(members), 1)
 
 
 def _loader(modules: Sequence[str]) -> str:
