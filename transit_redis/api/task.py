@@ -78,7 +78,6 @@ class Task(Generic[P, R]):
             is_controlled=bool(rules and (rules.limit or rules.interval or merged.get("unique"))),
             after=merged.get("after") or (),
         )
-        self._is_plain = self.kind.is_plain
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
@@ -111,13 +110,13 @@ class Task(Generic[P, R]):
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is admitted."""
         app, kind, payload = self.app, self.kind, self.encode(args, kwargs)
-        if app.middlewares or not self._is_plain:
+        if app.middlewares or not kind.is_plain:
             return run(self._enqueue([payload]))[0]
         return handle(app, Express(app.client, kind.queue, kind.header, payload).perform())
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         app, kind, payload = self.app, self.kind, self.encode(args, kwargs)
-        if app.middlewares or not self._is_plain:
+        if app.middlewares or not kind.is_plain:
             return (await arun(self._enqueue([payload])))[0]
         return handle(app, await Express(app.client, kind.queue, kind.header, payload).aperform())
 

@@ -49,7 +49,7 @@ def send(
         waiting = refused
     else:
         raise redis.ConnectionError(f"it keeps answering: {refusal}")
-    if any(client.opened[partition].durability) and any(
+    if client.opened[partition].durability and any(
         command.confirms and command.confirms(reply)
         for command, reply in zip(commands, replies, strict=True)
     ):
