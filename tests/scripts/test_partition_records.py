@@ -33,7 +33,8 @@ def test_a_receipt_from_an_epoch_too_old_to_be_listed_is_not_called_lost(queue):
         return queue.open(since=since)[4]
 
     listed = " ".join(["bb:9"] * 99 + ["aa:7"])
-    queue.redis("HSET", "meta", "admissions", 9, "past_epochs", listed)
+    # Epochs match by their start, so a random one could pass for "aa".
+    queue.redis("HSET", "meta", "epoch", "bb", "admissions", 9, "past_epochs", listed)
     assert b"aa:7" not in reopen(queue, "another", "cc")[2]
     assert not is_lost("aa 7")
     assert queue.redis("HGET", "meta", "lost_at") is None
