@@ -33,7 +33,7 @@ local function update(owner, preamble, payload, spec)
   store(id, preamble, payload)
   local state, place, ticket = admit.first_state(spec), pact.place, pact.ticket
   if not string.find(place, '^key:') then
-    place, ticket = gates.choose(id, state, spec, 0)
+    place, ticket = gates.choose(id, state, spec, 0, 1)
   end
   overrule.void_entry(id, pact)
   local updated = pacts.change(pact, { state = state, place = place, ticket = ticket })
@@ -57,7 +57,7 @@ local function admit_one(header, id, text, after)
   redis.call('HINCRBY', keys.counters, 'admitted', 1)
   gates.own(id, spec)
   local state = admit.first_state(spec)
-  local place, ticket = gates.choose(id, state, spec, 0)
+  local place, ticket = gates.choose(id, state, spec, 0, 1)
   local pact = pacts.change(pacts.NEW, { state = state, place = place, ticket = ticket })
   redis.call('HSET', keys.states, id, pact.text)
   places.enter({ id }, pact)

@@ -1,6 +1,10 @@
 -- What a job must pass before it is offered: a slot of its key, and its inputs. Only the first
 -- `limit` jobs of a key have a slot, and a final outcome hands its slot to the next.
 -- The hash `holds` has "<key whose slot it has>\t<its unique token>" for each job that has either.
+--
+-- With a limit of 1, a job may have the slot while it awaits earlier jobs. One of those that is run
+-- again must not wait behind it, so it goes to the front of the line, and takes an idle slot.
+-- In the hash `slots`, "\t<key>" names the last job to have had that key's slot in this way.
 local inputs = require('inputs')
 local inventory = require('inventory')
 local lifecycle = require('lifecycle')
@@ -11,6 +15,9 @@ local partition = require('partition')
 local places = require('places')
 
 local gates = {}
+
+-- Priorities in the line of a key whose limit is 1.
+local USUAL, DISPLACED, RUN_AGAIN = 0, 1, 2
 
 local function hold(id, key, token)
   inventory.count('holds', redis.call('HSET', keys.holds, id, key .. '\t' .. token))
@@ -33,15 +40,35 @@ local function try_slot(id, spec)
   return true
 end
 
+local function take_idle_slot(id, spec)
+  local holder = redis.call('HGET', keys.slots, '\t' .. spec.key)
+  local pact = holder and has_slot(holder) and pacts.of(holder)
+  if not pact or pact.place ~= 'inputs' then
+    return false
+  end
+  hold(holder, '', string.match(redis.call('HGET', keys.holds, holder), '\t(.*)$'))
+  local line = { place = 'key:' .. spec.key, ticket = places.ticket(DISPLACED) }
+  moves.add(holder, pact, pacts.change(pact, line))
+  moves.flush()
+  hold(id, spec.key, spec.token)
+  return true
+end
+
 -- The place and ticket of a job with flow control that nobody holds. With a limit of 1 its order
--- counts from its admission. With more, it takes no slot until it could run.
-function gates.choose(id, state, spec, crashes)
+-- counts from its admission. With more, or if it is run again, it takes no slot until it could run.
+function gates.choose(id, state, spec, crashes, run)
   local lacks_inputs = spec.inputs > 0 and not inputs.are_complete(id, spec)
-  local wants_slot = spec.limit == 1
+  local is_strict, is_rerun = spec.limit == 1, run > 1
+  local wants_slot = is_strict and not (is_rerun and lacks_inputs)
     or (spec.limit > 1 and not lacks_inputs and lifecycle.is_claimable(state, partition.now))
-  if wants_slot and not has_slot(id) and not try_slot(id, spec) then
-    return 'key:' .. spec.key, places.ticket(spec.limit == 1 and 0 or spec.priority)
+  if wants_slot and not has_slot(id) and not try_slot(id, spec)
+    and not (is_rerun and take_idle_slot(id, spec)) then
+    local priority = not is_strict and spec.priority or is_rerun and RUN_AGAIN or USUAL
+    return 'key:' .. spec.key, places.ticket(priority)
   elseif lacks_inputs then
+    if wants_slot then
+      redis.call('HSET', keys.slots, '\t' .. spec.key, id)
+    end
     return 'inputs', ''
   end
   return places.choose(state, spec, crashes, '')
@@ -49,7 +76,7 @@ end
 
 -- Moves a job on from the gate that it has just passed.
 function gates.pass(id, pact, spec)
-  local place, ticket = gates.choose(id, pact.state, spec, pact.crashes)
+  local place, ticket = gates.choose(id, pact.state, spec, pact.crashes, pact.run)
   moves.add(id, pact, pacts.change(pact, { place = place, ticket = ticket }))
   moves.flush()
 end
@@ -89,7 +116,7 @@ local function hand_on(key)
   if taken > 0 then
     redis.call('HSET', keys.slots, key, taken)
   else
-    redis.call('HDEL', keys.slots, key)
+    redis.call('HDEL', keys.slots, key, '\t' .. key)
   end
 end
 

@@ -40,12 +40,7 @@ else
     gates.own(args.id, spec)
   end
   inputs.ask_again(args.id, spec)
-  if inputs.are_complete(args.id, spec) then
-    place, ticket = gates.choose(args.id, lifecycle.AVAILABLE, spec, 0)
-  else
-    -- It takes no slot yet: an input that is run again after it may need the same one.
-    place, ticket = 'inputs', ''
-  end
+  place, ticket = gates.choose(args.id, lifecycle.AVAILABLE, spec, 0, pact.run + 1)
 end
 -- It is due from now, or its queue would seem to have kept it waiting since it was enqueued.
 local next_run = pacts.change(pacts.NEW, {

@@ -81,14 +81,14 @@ def test_a_cancelled_job_leaves_its_line(app, cancelled):
     assert (queue.waiting, queue.queued, queue.cancelled) == (0, 0, 1)
 
 
-def test_an_operators_retry_joins_the_back_of_the_line(app, registry):
+def test_an_operators_retry_is_next_after_the_job_that_has_the_slot(app, registry):
     work, broken = breakable(app, key="k")
     broken.add(0)
     failed = work.enqueue(0)
     drain(app)
     later = work.enqueue_many([(1,), (2,)])
     failed.retry()
-    for job in [*later, failed]:
+    for job in [later[0], failed, later[1]]:
         held = claim_all(registry)
         assert held.keys() == ids(job)
         registry.fulfill(held[job.id])

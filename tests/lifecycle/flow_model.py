@@ -1,6 +1,5 @@
 """The rules of flow control in memory: what may start, with no places, slots or tickets."""
 
-import math
 from dataclasses import dataclass, field
 
 from tests.scripts.driver import LEASE
@@ -8,6 +7,7 @@ from tests.scripts.driver import LEASE
 LIMITS = {"": 0, "one": 1, "uno": 1, "two": 2}
 INTERVAL = 100
 SLACK = 50
+UNDER_WAY, RUN_AGAIN, USUAL, LAST = range(4)
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Job:
     allow_failed: bool = False
     is_kept: bool = True
     status: str = "waiting"
-    turn: float = math.inf
-    """The step at which it joined the jobs of its key."""
+    turn: tuple = (LAST, 0)
+    """Its rank among the jobs of its key, and the step at which it joined them."""
     takes_updates: bool = True
     crashes: int = 0
     expiry: int = 0
@@ -61,7 +61,7 @@ class FlowModel:
             owner.payload, owner.due = job.payload, job.due
             return owner
         self.step += 1
-        self.jobs[job.id], job.turn = job, self.step
+        self.jobs[job.id], job.turn = job, (USUAL, self.step)
         if job.token:
             self.owners[job.token] = job
         is_prompt = not (self.requests or self.outcomes) or all(
@@ -88,7 +88,6 @@ class FlowModel:
             del self.owners[job.token]
 
     def carry(self):
-        self.step += 1
         while self.requests:
             self._follow(*self.requests.pop(0))
         while self.outcomes:
@@ -96,8 +95,17 @@ class FlowModel:
             job.inputs[index] = status
             if job.is_unfinished and status != "succeeded" and not job.allow_failed:
                 self.end(job, "failed")
-            elif job.has_inputs:
-                job.turn = min(job.turn, self.step)
+            elif job.is_unfinished and job.turn[0] == LAST:
+                self._rejoin(job)
+
+    def _rejoin(self, job):
+        """A job that is run again passes all but one whose turn and whose inputs have come."""
+        if job.has_inputs:
+            front = min(self.of_key(job.key), key=lambda each: each.turn)
+            if front.turn[0] == USUAL and front.has_inputs:
+                front.turn = (UNDER_WAY, 0)
+            self.step += 1
+            job.turn = (RUN_AGAIN, self.step)
 
     def retry(self, job):
         if job.token not in ("", "debounce") and self.owners.setdefault(job.token, job) is not job:
@@ -106,9 +114,9 @@ class FlowModel:
             if status != "succeeded" and not job.allow_failed:
                 del job.inputs[index]
                 self.requests.append((job, index))
-        self.step += 1
         job.status, job.due, job.crashes, job.takes_updates = "waiting", 0, 0, False
-        job.turn = self.step if job.has_inputs else math.inf
+        job.turn = (LAST, 0)
+        self._rejoin(job)
         return "done"
 
     def reap(self, now):

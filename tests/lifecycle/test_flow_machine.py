@@ -172,10 +172,19 @@ class Machine(RuleBasedStateMachine):
         self.check_slots(pacts)
         assert unplaced(self.queue) == 0
 
+    @invariant()
+    def no_jobs_wait_for_each_other(self):
+        model = self.model
+        if (jobs := model.having("waiting", "held")) and not (model.requests or model.outcomes):
+            assert any(job.has_inputs and model.is_next(job) for job in jobs)
+
     def check_slots(self, pacts):
         holds = {local.encode(): text.split("\t")[0] for local, text in self.hash("holds").items()}
         taken = Counter(filter(None, holds.values()))
-        assert self.hash("slots") == {key: str(count) for key, count in taken.items()}
+        slots = self.hash("slots")
+        for key in taken:
+            slots.pop(f"\t{key}", None)
+        assert slots == {key: str(count) for key, count in taken.items()}
         assert all(count <= LIMITS[key] for key, count in taken.items())
         assert all(self.model.jobs[local].is_unfinished for local in holds)
         for job in self.model.having("waiting", "held"):

@@ -103,6 +103,44 @@ def test_a_dependant_that_is_run_again_before_its_input_does_not_keep_it_from_th
     assert flows.leftovers() == set()
 
 
+@pytest.mark.parametrize("token", ["", "u"])
+def test_a_job_that_awaits_its_inputs_gives_its_slot_up_to_one_that_is_run_again(queue, token):
+    flows = Flows(queue)
+    first = flows.offer()
+    source = flows.offer(key="k", after=[first])
+    queue.tell(FAIL, queue.claim())
+    flows.carry()
+    assert [queue.retry(first), queue.retry(source)] == ["done", "done"]
+    dependant, last = flows.offer(key="k", after=[source], token=token), flows.offer(key="k")
+    for expected in (first, source, dependant, last):
+        flows.carry()
+        assert flows.claim() == [expected]
+        flows.tell(FORGET, expected)
+    assert flows.leftovers() == set()
+
+
+def test_a_job_whose_inputs_have_come_keeps_its_slot_from_one_that_is_run_again(queue):
+    flows = Flows(queue)
+    again, source = flows.offer(key="k"), flows.offer()
+    dependant = flows.offer(key="k", after=[source])
+    flows.claim()
+    flows.tell(FAIL, again)
+    flows.tell(FORGET, source)
+    flows.carry()
+    assert (queue.retry(again), flows.claim()) == ("done", [dependant])
+
+
+def test_a_job_that_has_lost_its_slot_has_none_to_give_up(queue):
+    flows = Flows(queue)
+    again, source = flows.offer(key="k"), flows.offer()
+    dependant, holder = flows.offer(key="k", after=[source]), flows.offer(key="k")
+    flows.claim()
+    flows.tell(FAIL, again)
+    queue.cancel(dependant)
+    assert [queue.retry(dependant), queue.retry(again)] == ["done", "done"]
+    assert flows.claim() == [holder]
+
+
 def test_an_input_that_comes_twice_counts_once(queue):
     flows = Flows(queue)
     local = flows.offer(after=["a.1.q", "b.1.q"])

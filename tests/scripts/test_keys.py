@@ -73,12 +73,13 @@ def test_a_runner_is_woken_only_for_a_job_that_has_passed_its_gates(queue):
     assert queue.took_wake_up()
 
 
-def test_a_job_that_is_run_again_goes_to_the_back_of_its_key(queue):
+def test_jobs_that_are_run_again_go_ahead_of_those_that_wait_for_a_strict_key(queue):
     flows = Flows(queue)
-    first, second, third = flows.offer_many(3, key="k")
-    queue.tell(FAIL, queue.claim())
-    assert queue.retry(first) == "done"
-    for local in (second, third, first):
+    first, second, third, fourth = flows.offer_many(4, key="k")
+    for _ in (first, second):
+        queue.tell(FAIL, queue.claim())
+    assert [queue.retry(first), queue.retry(second)] == ["done", "done"]
+    for local in (third, first, second, fourth):
         assert flows.claim() == [local]
         flows.tell(FORGET, local)
 
