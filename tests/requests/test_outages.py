@@ -33,13 +33,16 @@ def test_every_call_to_a_stopped_server_is_unavailable(own_app, own_server, call
                 call(method, *args)
 
 
-def test_an_enqueue_on_a_connection_that_died_while_idle_is_not_uncertain(own_app, own_server):
+@pytest.mark.parametrize("rounds", [2, 0], ids=["seen by the loop", "unseen"])
+def test_an_enqueue_on_a_connection_that_died_while_idle_is_not_uncertain(
+    own_app, own_server, rounds
+):
     async def main():
         own_app.enqueue("earlier")
         await own_app.aenqueue("earlier")
         own_server.kill()
         # A loop learns that a connection has closed only once it has been through a whole round.
-        for _ in range(2):
+        for _ in range(rounds):
             await asyncio.sleep(0)
         with impatient(own_app, 0.02):
             with pytest.raises(Unavailable):

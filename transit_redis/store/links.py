@@ -102,6 +102,7 @@ class _LoopLinks:
 
     def give_back(self, link: Link) -> None:
         if link.clean:
+            link.used_at = time.monotonic()
             self.idle.append(link)
         self.permits.release()
 
@@ -162,7 +163,11 @@ class Pool:
         try:
             while links.idle:
                 link = links.idle.pop()
-                if link.made_at >= self._trusted_from and link.wire.is_open:
+                if (
+                    link.made_at >= self._trusted_from
+                    and link.wire.is_open
+                    and (time.monotonic() - link.used_at < _JUST_USED or link.wire.is_quiet())
+                ):
                     return link
                 await link.connection.disconnect(nowait=True)
             connection = self._asyncio(socket_connect_timeout=None, socket_timeout=None)

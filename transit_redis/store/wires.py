@@ -6,6 +6,7 @@ packed commands, and gives a reply or a `ResponseError` for each.
 
 import asyncio
 import math
+import selectors
 from typing import Any
 
 import hiredis
@@ -16,6 +17,8 @@ READ_BYTES = 64 * 1024
 
 _CLOSED = "Connection closed by server."
 _INCOMPLETE = object()
+# Neither of these takes a descriptor of its own.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 def _new_reader() -> Any:
@@ -84,6 +87,12 @@ class LoopWire(asyncio.BufferedProtocol):
         self._alarm: asyncio.TimerHandle | None = None
         self._transport: asyncio.Transport = connection._writer.transport
         self._transport.set_protocol(self)
+        self._selector = _Selector()
+        self._selector.register(self._transport.get_extra_info("socket"), selectors.EVENT_READ)
+
+    def is_quiet(self) -> bool:
+        """A loop that was stopped or blocked has not yet seen that the server closed."""
+        return not self._selector.select(0)
 
     def ask(self, commands: list[bytes], timeout: float) -> "asyncio.Future[list[Any]]":
         if self._transport.is_closing():
