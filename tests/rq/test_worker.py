@@ -4,6 +4,7 @@ import os
 import signal
 import ssl
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -105,7 +106,7 @@ def dry_run(monkeypatch):
 
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr("transit_worker.logs.set_up", lambda *_: None)
-    monkeypatch.setattr(sys.modules["transit_worker.cli.worker"], "supervise", lambda _: None)
+    monkeypatch.setattr(import_module("transit_worker.cli.worker"), "supervise", lambda _: None)
     return dry_run
 
 
