@@ -1,10 +1,24 @@
--- Enqueues jobs with flow control.
+-- Enqueues jobs with flow control or aliases.
+--   args.aliases  a line for each job, which may be empty; or nothing
 local enqueue = require('enqueue')
 local flow = require('flow')
 local inputs = require('inputs')
+local notes = require('notes')
 local partition = require('partition')
 
-return enqueue(flow, function()
+local function admit(header, ids, ...)
+  local stand_ins, position = flow(header, ids, ...), 0
+  for alias in string.gmatch(args.aliases, '([^\n]*)\n') do
+    position = position + 1
+    -- A job that an input has failed may be forgotten already.
+    if alias ~= '' and notes.job(ids[position]) then
+      notes.give_alias(ids[position], alias)
+    end
+  end
+  return stand_ins
+end
+
+return enqueue(admit, function()
   local scope = inputs.unreadable(args.after)
   return scope and partition.demand('read', scope)
 end)

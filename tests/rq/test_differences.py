@@ -112,10 +112,10 @@ def test_a_dependant_fails_with_its_dependency_and_can_be_requeued_after_it(queu
 
 
 def test_a_dependency_that_keeps_nothing_may_end_during_the_enqueue(queue, monkeypatch):
-    def enqueue_late(task, payloads):
+    def enqueue_late(*arguments):
         monkeypatch.setattr(Task, "enqueue_encoded", enqueue)
         testing.drain(queue.app)
-        return enqueue(task, payloads)
+        return enqueue(*arguments)
 
     first, enqueue = queue.enqueue(work.add, 1, result_ttl=0), Task.enqueue_encoded
     monkeypatch.setattr(Task, "enqueue_encoded", enqueue_late)
@@ -227,12 +227,26 @@ def test_a_batch_may_not_depend_on_itself_in_a_circle(queue):
     assert len(queue) == 0
 
 
+@pytest.mark.parametrize("count", [1, 600])
+def test_a_job_has_its_chosen_id_from_its_admission(queue, monkeypatch, count):
+    def enqueue_and_die(*arguments):
+        enqueue(*arguments)
+        raise SystemExit
+
+    enqueue = Task.enqueue_encoded
+    monkeypatch.setattr(Task, "enqueue_encoded", enqueue_and_die)
+    ids = [None if n % 3 == 1 else f"id-{n}" for n in range(count)]
+    with pytest.raises(SystemExit):
+        queue.enqueue_many(queue.prepare_data(len, [each], job_id=each) for each in ids)
+    assert all(queue.fetch_job(each).args == [each] for each in filter(None, ids))
+
+
 @pytest.mark.parametrize("job_id", ["chosen", None])
 def test_an_outage_after_a_job_is_admitted_does_not_invite_a_repeat(
     start_server, monkeypatch, job_id
 ):
-    def enqueue_and_stop(task, payloads):
-        jobs = enqueue(task, payloads)
+    def enqueue_and_stop(*arguments):
+        jobs = enqueue(*arguments)
         server.kill()
         return jobs
 

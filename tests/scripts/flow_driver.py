@@ -57,10 +57,11 @@ class Flows:
             for index, (local, partition, name) in enumerate(parts)
         )
 
-    def offer_many(self, count, payload=b"payload", *, after=(), **options):
+    def offer_many(self, count, payload=b"payload", *, after=(), aliases="", **options):
         """Returns local ids, or the whole id of a stand-in that is in another queue."""
         header, payload = draft(payload, inputs=len(after), **options)
         args = {"header": header, "after": self.sources(after), "key": "", "fingerprint": ""}
+        args["aliases"] = aliases
         receipt = self.queue.send(self.queue.frozen("enqueue_ruled", args, [payload] * count))
         ids = admitted(receipt, count)
         for line in receipt.decode().split("\n")[1:]:

@@ -34,3 +34,13 @@ def test_nothing_is_left_of_them_once_the_job_is_forgotten(queue):
     assert (queue.call("note", id=local), find(queue, "a")) == (None, None)
     queue.sweep()
     assert (annotate(queue, local, "note", b"late"), queue.redis("EXISTS", "notes")) == (None, 0)
+
+
+def test_aliases_are_given_at_admission_to_the_jobs_that_it_stores(queue):
+    flows = Flows(queue)
+    first, _, third = flows.offer_many(3, aliases="a\n\nc\n")
+    unique, _ = flows.offer_many(2, token="u", aliases="kept\nstood-in-for\n")
+    expected = {}
+    for local, alias in [(first, b"a"), (third, b"c"), (unique, b"kept")]:
+        expected |= {local + b"=": alias, b"=" + alias: local}
+    assert queue.dump()["notes"] == expected

@@ -127,9 +127,9 @@ class Task(Generic[P, R]):
     async def aenqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[Job[R]]:
         return await arun(self._enqueue(encode_many(self.encode, calls)))
 
-    def enqueue_encoded(self, payloads: list[bytes]) -> list[Job[R]]:
-        """One job for each payload that `encode` has made."""
-        return run(self._enqueue(payloads))
+    def enqueue_encoded(self, payloads: list[bytes], aliases: Sequence[str] = ()) -> list[Job[R]]:
+        """One job for each payload that `encode` has made, with its alias unless that is empty."""
+        return run(self._enqueue(payloads, [a and checked_name("An alias", a) for a in aliases]))
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[Job[R]]:
         """A frozen request for `App.submit`, which admits one job however often it is sent."""
@@ -203,14 +203,15 @@ class Task(Generic[P, R]):
             job_ids.append(request.id)
         return request
 
-    def _enqueue(self, payloads: list[bytes]) -> Flow[list[Job[R]]]:
+    def _enqueue(self, payloads: list[bytes], aliases: Sequence[str] = ()) -> Flow[list[Job[R]]]:
         app = self.app
         if not payloads:
             return []
         if not app.middlewares:
-            return handles(app, (yield from admission.enqueue(app.client, self.kind, payloads)))
+            receipts = yield from admission.enqueue(app.client, self.kind, payloads, aliases)
+            return handles(app, receipts)
         with self.enqueuing(len(payloads)) as (kind, job_ids):
-            jobs = handles(app, (yield from admission.enqueue(app.client, kind, payloads)))
+            jobs = handles(app, (yield from admission.enqueue(app.client, kind, payloads, aliases)))
             job_ids += [job.id for job in jobs]
         return jobs
 

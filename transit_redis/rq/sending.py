@@ -1,12 +1,11 @@
 """Enqueues drafts, each after those that it depends on."""
 
-import contextlib
 import graphlib
 from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from transit_redis import App, Invalid, NotFound, Task, TransitError
+from transit_redis import App, Invalid, Task, TransitError
 from transit_redis.rq.drafts import Draft
 from transit_redis.rq.exceptions import PartlyEnqueued
 from transit_redis.rq.job import Job
@@ -28,8 +27,8 @@ def send(queue: "Queue", drafts: list[Draft]) -> list[Job]:
         if not admitted:
             raise
         raise PartlyEnqueued(
-            f"{len(admitted)} of {len(drafts)} jobs were enqueued, and will run, though a job_id "
-            f"may not find them. They are this error's .jobs. Then: {error}",
+            f"{len(admitted)} of {len(drafts)} jobs were enqueued, and will run. "
+            f"They are this error's .jobs. Then: {error}",
             admitted,
         ) from error
     placed = dict(zip((index for wave in waves for index in wave), admitted, strict=True))
@@ -72,11 +71,8 @@ def _batches(
 
 def _enqueue(queue: "Queue", drafts: list[Draft], admitted: list[Job]) -> None:
     for task, alike, payloads in _batches(queue.app, drafts):
-        pairs = list(zip(task.enqueue_encoded(payloads), alike, strict=True))
-        for native, each in pairs:
+        aliases = [each.envelope.job_id or "" for each in alike]
+        natives = task.enqueue_encoded(payloads, aliases if any(aliases) else ())
+        for native, each in zip(natives, alike, strict=True):
             known = (queue.connection, queue.serializer, each.envelope, each.status)
             admitted.append(Job._known(native, *known))
-        for native, each in pairs:
-            if each.envelope.job_id:
-                with contextlib.suppress(NotFound):  # It has been and gone.
-                    native.set_alias(each.envelope.job_id)

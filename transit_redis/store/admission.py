@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from transit_redis.core import codec, control, ids
@@ -80,24 +81,30 @@ def _home(client: Client, kind: Kind, guard: str) -> int | None:
 
 
 def _parts(
-    client: Client, kind: Kind, payloads: Sequence[bytes], identify: Callable[[], Identity]
+    client: Client,
+    kind: Kind,
+    payloads: Sequence[bytes],
+    identify: Callable[[], Identity],
+    aliases: Sequence[str] = (),
 ) -> list[Mutation]:
     def fingerprint() -> str:
         calls = [each.partition(b"\n")[2] for each in payloads] if kind.has_rules else payloads
         return codec.fingerprint(kind.queue, calls)
 
     script, length, after = "enqueue", _JOBS_PER_CALL, ""
-    if kind.has_rules:
+    if kind.has_rules or aliases:
         script = "enqueue_ruled"
         length = max(_RULED_JOBS_PER_CALL // max(len(kind.after), 1), 1)
         after = control.write_after(enumerate(kind.after))
     parts: list[Mutation] = []
+    alias_lines = (f"{alias}\n" for alias in aliases)
     for chunk, args in guarded_chunks(
         payloads, kind.task, kind.idempotency_key, fingerprint, length
     ):
         home = _home(client, kind, args["key"].rpartition(":")[0])
         location = Location(requests.next_partition(client) if home is None else home, kind.queue)
-        own = {"header": kind.header, "after": after, **args}
+        named = "".join(islice(alias_lines, len(chunk)))
+        own = {"header": kind.header, "after": after, "aliases": named, **args}
         parts.append(Mutation(identify(), script, location, own, chunk))
         parts[-1].may_move = home is None and client.known_partitions > 1
     return parts
@@ -112,13 +119,15 @@ def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
             yield from courier.carry_now(client, location.partition)
 
 
-def enqueue(client: Client, kind: Kind, payloads: Sequence[bytes]) -> Flow[list[Receipt]]:
-    if len(payloads) == 1 and kind.is_plain:
+def enqueue(
+    client: Client, kind: Kind, payloads: Sequence[bytes], aliases: Sequence[str] = ()
+) -> Flow[list[Receipt]]:
+    if len(payloads) == 1 and kind.is_plain and not aliases:
         return [(yield Express(client, kind.queue, kind.header, payloads[0]))]
     while True:
         if not client.known_partitions:
             yield from client.partitions()
-        parts = _parts(client, kind, payloads, client.senders.take)
+        parts = _parts(client, kind, payloads, client.senders.take, aliases)
         try:
             replies = yield from requests.send_new(client, parts)
         except Resized:
