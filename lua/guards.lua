@@ -9,16 +9,17 @@ local guards = {}
 -- A guard is kept for a thousandth longer than asked, so that a busy sender seldom has to move it.
 local SLACK = 1000
 
--- Returns its number, its digest, its reply, and until when it is kept.
-function guards.parse(guard)
-  if guard then
-    local number, kept_until, digest, reply = string.match(guard, '^(%d+) (%d+) (%S+) (.*)$')
-    return tonumber(number), digest, reply, kept_until
-  end
+-- Returns its number, and until when it is kept. Only a repeat needs the rest, which can be long.
+function guards.head(guard)
+  local number, kept_until = string.match(guard or '', '^(%d+) (%d+)')
+  return tonumber(number), kept_until
 end
 
+-- Returns its number, its digest and its reply.
 function guards.read(name)
-  return guards.parse(redis.call('HGET', keys.guards, name))
+  local guard = redis.call('HGET', keys.guards, name)
+  local number, digest, reply = string.match(guard or '', '^(%d+) %d+ (%S+) (.*)$')
+  return tonumber(number), digest, reply
 end
 
 -- Without its guards a partition cannot tell a repeat, so it disowns all requests made until now.

@@ -30,7 +30,8 @@ end
 -- What never changes about a pact, from its record or from the header that starts its record.
 -- Only a job with flow control has `flow`, and keys of its own.
 function pacts.spec(record)
-  local header = string.match(record, '^[^\n]*')
+  -- A pattern takes some 50 instructions a character, and this is done for every job.
+  local header = string.sub(record, 1, (string.find(record, '\n', 1, true) or 0) - 1)
   local spec = specs[header]
   if not spec then
     spec = parse_spec(header)

@@ -3,9 +3,10 @@
 local guards = require('guards')
 local partition = require('partition')
 
--- `sequence` and `digest` are a request's, and the rest is what guards.parse made of its sender's
--- guard. Returns a refusal; or nil and the first reply, if this is a repeat; or nothing.
-return function(sequence, digest, last, last_digest, reply)
+-- `guard` is the sender's. Returns a refusal; or nil and the first reply, if this is a repeat; or
+-- nil, nil and until when the guard is kept.
+return function(sender, sequence, digest, guard)
+  local last, kept_until = guards.head(guard)
   if not last then
     guards.notice_loss()
   end
@@ -14,10 +15,12 @@ return function(sequence, digest, last, last_digest, reply)
   elseif partition.now > tonumber(args.horizon) then
     return partition.refuse('horizon')
   elseif not last or last < sequence then
-    return nil
+    return nil, nil, kept_until
   elseif last > sequence then
     return partition.refuse('superseded')
-  elseif digest ~= last_digest then
+  end
+  local _, last_digest, reply = guards.read(sender)
+  if digest ~= last_digest then
     return partition.refuse('conflict', 'request')
   end
   return nil, reply

@@ -10,15 +10,16 @@ local sequence, kept_until = tonumber(args.sequence), nil
 -- Unique to this request. Job ids and retainers are made from it.
 request.identity = string.format('%s%06x', args.sender, sequence)
 
--- In place of partition.enter for a mutation. Returns what replay does.
+-- In place of partition.enter for a mutation. Returns a refusal, or nil and a repeat's first reply.
 function request.enter(right, scope)
   local refusal = partition.enter(right, scope)
   if refusal then
     return refusal
   end
-  local last, digest, reply
-  last, digest, reply, kept_until = guards.read(args.sender)
-  return replay(sequence, args.digest, last, digest, reply)
+  local reply
+  refusal, reply, kept_until =
+    replay(args.sender, sequence, args.digest, redis.call('HGET', keys.guards, args.sender))
+  return refusal, reply
 end
 
 function request.remember(reply)

@@ -21,13 +21,12 @@ local sequences, digests, payloads = senders + count, senders + 2 * count, sende
 local stored = redis.call('HMGET', keys.guards, unpack(ARGV, senders + 1, sequences))
 local ids, kept_until = {}, {}
 for i = 1, count do
-  local sequence = tonumber(ARGV[sequences + i])
-  local last, digest, reply, expiry = guards.parse(stored[i])
-  refusal, reply = replay(sequence, ARGV[digests + i], last, digest, reply)
+  local sender, sequence, reply = ARGV[senders + i], tonumber(ARGV[sequences + i]), nil
+  refusal, reply, kept_until[i] = replay(sender, sequence, ARGV[digests + i], stored[i])
   if refusal or reply then
     return refusal or reply
   end
-  ids[i], kept_until[i] = string.format('%s%06x000', ARGV[senders + i], sequence), expiry
+  ids[i] = string.format('%s%06x000', sender, sequence)
 end
 
 local moment, lifetime = history.admit(), args.horizon - partition.now
