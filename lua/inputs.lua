@@ -23,6 +23,11 @@ function inputs.store(id, index, total, source, outcome)
   end
 end
 
+-- It is empty if it is not there.
+function inputs.get(id, index)
+  return redis.call('HGET', keys.inputs, field(id, index)) or ''
+end
+
 function inputs.are_complete(id, spec)
   return tonumber(redis.call('HGET', keys.inputs, id) or 0) >= spec.inputs
 end
@@ -31,8 +36,8 @@ end
 function inputs.failure(id, spec)
   local index = not spec.allow_failed and redis.call('HGET', keys.inputs, id .. '!')
   if index then
-    local source, status, cause, report = string.match(
-      redis.call('HGET', keys.inputs, field(id, index)), '^([^\t]*)\t(%l+) (%l*)[^\n]*\n(.*)$')
+    local source, status, cause, report =
+      string.match(inputs.get(id, index), '^([^\t]*)\t(%l+) (%l*)[^\n]*\n(.*)$')
     return 'after ' .. (cause == 'expired' and cause or status) .. ' ' .. source, report
   end
 end
@@ -58,8 +63,7 @@ function inputs.ask_again(id, spec)
     return
   end
   for index = 0, spec.inputs - 1 do
-    local source, location, status = string.match(
-      redis.call('HGET', keys.inputs, field(id, index)) or '', '^([^.]*)([^\t]*)\t(%l+)')
+    local source, location, status = string.match(inputs.get(id, index), '^([^.]*)([^\t]*)\t(%l+)')
     if status and status ~= 'succeeded' then
       redis.call('HDEL', keys.inputs, field(id, index))
       redis.call('HINCRBY', keys.inputs, id, -1)
@@ -68,9 +72,27 @@ function inputs.ask_again(id, spec)
   end
 end
 
+local function total_of(id)
+  return tonumber(redis.call('HGET', keys.inputs, id .. '#') or 0)
+end
+
+-- Drops some of a job's inputs if they are too many for one call, and returns whether it did.
+function inputs.thin_out(id)
+  local total, names = total_of(id), {}
+  if total <= FIELDS_PER_COMMAND then
+    return false
+  end
+  for i = 1, FIELDS_PER_COMMAND do
+    names[i] = field(id, total - i)
+  end
+  redis.call('HDEL', keys.inputs, unpack(names))
+  redis.call('HINCRBY', keys.inputs, id .. '#', -FIELDS_PER_COMMAND)
+  return true
+end
+
 function inputs.drop(ids)
   for _, id in ipairs(ids) do
-    local total = tonumber(redis.call('HGET', keys.inputs, id .. '#') or 0)
+    local total = total_of(id)
     for first = 0, total - 1, FIELDS_PER_COMMAND do
       local names = { id, id .. '#', id .. '!' }
       for index = first, math.min(first + FIELDS_PER_COMMAND, total) - 1 do

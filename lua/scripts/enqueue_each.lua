@@ -21,7 +21,8 @@ local sequences, digests, payloads = senders + count, senders + 2 * count, sende
 local stored = redis.call('HMGET', keys.guards, unpack(ARGV, senders + 1, sequences))
 local ids, kept_until = {}, {}
 for i = 1, count do
-  local sender, sequence, reply = ARGV[senders + i], tonumber(ARGV[sequences + i]), nil
+  local sender, sequence = ARGV[senders + i], tonumber(ARGV[sequences + i])
+  local reply
   refusal, reply, kept_until[i] = replay(sender, sequence, ARGV[digests + i], stored[i])
   if refusal or reply then
     return refusal or reply

@@ -1,6 +1,7 @@
 -- flags: no-writes
 -- Returns a bounded number of a job's inputs, from args.first up to args.total. One that is gone is
 -- empty.
+local inputs = require('inputs')
 local partition = require('partition')
 
 local INPUTS_PER_CALL = 1000
@@ -13,7 +14,7 @@ end
 
 local found, size = {}, 0
 for index = tonumber(args.first), math.min(args.first + INPUTS_PER_CALL, args.total) - 1 do
-  found[#found + 1] = redis.call('HGET', keys.inputs, string.format('%s:%d', args.id, index)) or ''
+  found[#found + 1] = inputs.get(args.id, index)
   size = size + #found[#found]
   if size >= BYTES_PER_CALL then
     break
