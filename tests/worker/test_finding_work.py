@@ -108,6 +108,8 @@ def test_a_backlog_of_slow_jobs_does_not_hide_another_queue(real_app, stage, ser
     serve("-q", "urgent", "-q", "bulk", "--strict", app="tests.apps.never_polls:sync_only")
     stage.wait_for_start("bulk", times=3)
 
-    wait_for_status(real_app.enqueue("sync", ["urgent"], queue="urgent"), "succeeded")
-
-    assert len(stage.starts("bulk")) < 2000
+    for times in (1, 2, 3):
+        real_app.enqueue("sync", ["urgent"], queue="urgent")
+        before = len(stage.starts())
+        stage.wait_for_start("urgent", times)
+        assert [start.name for start in stage.starts()[: before + 10]].count("urgent") == times

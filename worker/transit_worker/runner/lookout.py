@@ -85,7 +85,8 @@ class Lookout:
         waited = monotonic() - self._surveyed_at
         having_work = sum(feed.has_work for feed in self._feeds.values())
         in_demand = 0 < having_work < len(self._feeds)
-        if self._dispatcher.has_room and waited > (_BUSY_POLL if in_demand else _IDLE_POLL):
+        # With no room too: behind slow jobs there is room only while the next claim is being sent.
+        if waited > (_BUSY_POLL if in_demand else _IDLE_POLL):
             await self.survey()
 
     async def _watch_while_idle(self) -> None:
