@@ -41,9 +41,10 @@ function claim.again(pact, retainer, lease_millis)
   return released and hold(pact, lease_millis, {})
 end
 
-local function park(id, pact, spec)
+-- It keeps its turn.
+local function move_to(line, id, pact, spec)
   local ticket = pact.ticket ~= '' and pact.ticket or places.ticket(spec.priority)
-  moves.add(id, pact, pacts.change(pact, { place = 'task:' .. spec.task, ticket = ticket }))
+  moves.add(id, pact, pacts.change(pact, { place = line, ticket = ticket }))
 end
 
 local room, blob_bytes, has_blobs, last_version
@@ -77,12 +78,6 @@ local function excuse(id, pact)
   return after
 end
 
-local function spend_rate(spec)
-  if spec.interval then
-    throttle.spend(spec)
-  end
-end
-
 -- Moves one candidate out of its place, or returns false to leave it at the front.
 local function consider(id, pact, record)
   local spec = pacts.spec(record)
@@ -101,10 +96,12 @@ local function consider(id, pact, record)
     if string.find(pact.place, '^rate:') then
       return false
     end
-    due.requeue(id, pact, spec)
+    move_to('rate:' .. spec.rate_key, id, pact, spec)
   elseif not entry.lane then
-    park(id, pact, spec)
-    spend_rate(spec) -- Or it would park the whole line, for a worker that has the task to put back.
+    move_to('task:' .. spec.task, id, pact, spec)
+    if spec.interval then
+      throttle.pass(spec)
+    end
   elseif not (spec.process and excuse(id, pact)) then
     local once = (spec.once == '' and entry.once or spec.once) == '1'
     local urgent = deadline and deadline - now < DEADLINE_MARGIN
@@ -113,7 +110,9 @@ local function consider(id, pact, record)
       return false
     end
     take(id, pact, record, once, spec.process and entry.inputs)
-    spend_rate(spec)
+    if spec.interval then
+      throttle.spend(spec)
+    end
   end
   return true
 end

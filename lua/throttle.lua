@@ -12,8 +12,11 @@ local LINES_PER_CALL = 100
 
 local now = partition.now * 1000
 
+local passed_until = {}
+
 local function next_start(spec)
-  return tonumber(redis.call('ZSCORE', keys.rates, spec.rate_key) or 0)
+  return passed_until[spec.rate_key]
+    or tonumber(redis.call('ZSCORE', keys.rates, spec.rate_key) or 0)
 end
 
 function throttle.allows(spec)
@@ -25,6 +28,12 @@ function throttle.spend(spec)
   local last = next_start(spec)
   local from = last == 0 and now or math.max(last, now - SLACK)
   redis.call('ZADD', keys.rates, partition.integer(from + spec.interval), spec.rate_key)
+end
+
+-- For a caller that has parked a job. It spends nothing, but leaves the line until the next start,
+-- or it would park all of it, for a worker that has the task to put back.
+function throttle.pass(spec)
+  passed_until[spec.rate_key] = now + spec.interval
 end
 
 -- The lines that may have a job to start now, the longest unserved first.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.driver import START, knows
+from tests.scripts.driver import START, demand, knows
 from tests.scripts.flow_driver import Flows
 from transit_redis.store.exchange import Room
 
@@ -72,7 +72,20 @@ def test_a_worker_that_lacks_the_task_parks_at_the_rate(queue):
     first, second = flows.offer_many(2, interval=TENTH)
     assert flows.claim(catalog=knows(lane=0)) == []
     assert [flows.place(first), flows.place(second)] == ["task:t", "rate:r"]
-    assert (flows.claim(lines=["task:t"]), flows.place(first)) == ([], "rate:r")
+    assert (flows.claim(catalog=knows(lane=0)), flows.place(second)) == ([], "rate:r")
+    assert flows.claim(lines=["task:t"]) == [first]
+
+
+def test_parked_jobs_start_in_order_and_at_their_rate(queue):
+    flows = Flows(queue)
+    ids = [flows.offer(interval=TENTH) for _ in range(4)]
+    for _ in range(3):
+        flows.claim(catalog=knows(lane=0))
+        queue.now += 100
+    assert list(map(flows.place, ids)) == ["task:t"] * 3 + ["rate:r"]
+    for local in ids:
+        assert queue.exchange([], demand(10, lines=["task:t"])).holdings[0].ids == [local]
+        queue.now += 100
 
 
 def test_a_suspect_starts_from_its_own_line_whatever_the_rate(queue):
