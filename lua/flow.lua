@@ -43,13 +43,20 @@ local function update(owner, preamble, payload, spec)
   return true
 end
 
+local function has_expired(owner)
+  local id = string.match(owner, '^[^.]*')
+  local record = owner == partition.id(id) and redis.call('HGET', keys.pacts, id)
+  return record and overrule.heed_deadline(id, pacts.of(id), record)
+end
+
 -- Returns the id of the job that stands in for it, if one does.
 local function admit_one(header, id, text, after)
   local names, payload = string.match(text, '^([^\n]*)\n(.*)$')
   local preamble = header .. '\n' .. partition.integer(partition.now) .. '\t' .. names .. '\n'
   local spec = pacts.spec(preamble)
   local owner = gates.owner(spec)
-  if owner and (not spec.debounced or update(owner, preamble, payload, spec)) then
+  if owner and not has_expired(owner)
+    and (not spec.debounced or update(owner, preamble, payload, spec)) then
     return owner
   end
 

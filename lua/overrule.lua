@@ -6,6 +6,7 @@ local moves = require('moves')
 local notices = require('notices')
 local pacts = require('pacts')
 local partition = require('partition')
+local places = require('places')
 local settle = require('settle')
 
 local overrule = {}
@@ -47,6 +48,18 @@ end
 -- A job that had already failed is kept as failed, so that its error is not forgotten.
 function overrule.expire(id, pact, spec)
   finish(id, pact, spec, pact.failures + pact.crashes > 0 and 'failed' or 'cancelled', 'expired')
+end
+
+-- Ends a job that waits, wherever that is, if its deadline has passed. Returns whether it did.
+function overrule.heed_deadline(id, pact, record)
+  local spec = pacts.spec(record)
+  local deadline = pacts.deadline(spec, record, pact)
+  local waits = pact.state.kind ~= 'held' and pact.state.kind ~= 'settled'
+  if waits and deadline and deadline < partition.now and places.has(id, pact) then
+    overrule.void_entry(id, pact)
+    overrule.expire(id, pact, spec)
+    return true
+  end
 end
 
 -- Fails a waiting job if one of its inputs has failed, or moves it on if they have all come.

@@ -28,14 +28,8 @@ local function read()
 end
 
 local record, text, pact = read()
-if record and pact.state.kind ~= 'held' and pact.state.kind ~= 'settled' then
-  local spec = pacts.spec(record)
-  local deadline = pacts.deadline(spec, record, pact)
-  if deadline and deadline < partition.now and places.has(id, pact) then
-    overrule.void_entry(id, pact)
-    overrule.expire(id, pact, spec)
-    record, text, pact = read()
-  end
+if record and overrule.heed_deadline(id, pact, record) then
+  record, text, pact = read()
 end
 
 if not record then

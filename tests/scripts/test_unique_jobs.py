@@ -87,3 +87,17 @@ def test_an_update_is_not_given_to_a_job_that_was_evicted(queue):
     first = debounce(flows, b"first")
     queue.redis("DEL", "pacts")
     assert debounce(flows, b"second") != first
+
+
+@pytest.mark.parametrize(
+    ("wait", "is_claimed", "stands_in"), [(60, False, True), (61, False, False), (61, True, True)]
+)
+def test_a_job_that_is_too_late_to_start_stands_in_for_no_other(queue, wait, is_claimed, stands_in):
+    flows = Flows(queue)
+    first = flows.offer(token="u", expires="+60")
+    if is_claimed:
+        flows.claim()
+    queue.now += wait
+    second = flows.offer(token="u")
+    assert (second == first, flows.offer(token="u")) == (stands_in, second)
+    assert flows.claim() == [second] * (not is_claimed)
