@@ -173,6 +173,8 @@ def test_a_queue_named_like_a_wildcard_is_only_itself(admin, connect):
 
 
 def test_the_commands_take_a_realm_from_open_to_rotated(transit, connect):
+    assert "does not exist" in transit("principals list").stdout
+    transit("realm init")
     assert "The realm is open" in transit("principals list").stdout
     root = transit("realm secure").stdout.strip()
     assert "secured already" in transit("realm secure").stderr

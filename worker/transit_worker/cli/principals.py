@@ -139,5 +139,7 @@ def list_principals(as_json: bool, settings: dict[str, str]) -> None:
     rows = [[each.name, each.tokens, text] for each in found for text in _described(each) or ["-"]]
     if rows:
         print_table(["principal", "tokens", "grant"], rows)
-    if not unless_absent(app.principals.whoami):
+    if not app.client.known_partitions:
+        click.echo(f"The realm {app.settings.realm!r} does not exist. See: transit realm secure")
+    elif not app.principals.whoami():
         click.echo("The realm is open, so no grant is checked. See: transit realm secure")
