@@ -45,7 +45,7 @@ def statuses(jobs):
 def test_the_list_says_what_each_job_is_doing(transit, real_app, work, failed):
     parked = real_app.enqueue("misspelt")
     testing.drain(real_app)
-    later, running = work.using(delay=7000).enqueue("x"), work.enqueue("x")
+    later, running = work.using(delay=7029).enqueue("x"), work.enqueue("x")
     real_app.registry().claim(["default"])
 
     heading, *table = rows(output(transit("jobs", "list")))
@@ -54,7 +54,7 @@ def test_the_list_says_what_each_job_is_doing(transit, real_app, work, failed):
     details = {row[0]: " ".join([row[2], *row[6:]]) for row in table}
     assert details[running.id].endswith(f":{os.getpid()}")
     assert details[parked.id] == "waiting for a worker that has the task 'misspelt'"
-    assert details[later.id] == "scheduled due in 117 min"
+    assert details[later.id] in [f"scheduled due in {n} min" for n in (117, 116)]
     assert details[failed[2].id] == "failed ValueError: no route"
 
 

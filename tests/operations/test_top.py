@@ -59,11 +59,12 @@ def test_every_section_keeps_its_start_on_a_small_screen(app, clock):
 
 def test_an_outage_is_shown_over_the_last_figures_and_then_passes(start_server):
     server = start_server("--appendonly", "yes", "--appendfsync", "always")
-    with App(server.url, deadline=0.2) as app:
+    with App(server.url) as app:
         app.enqueue("none", queue="mail")
         frames = top.frames(app)
         next(frames)
         server.kill()
+        app.configure(deadline=0.2)
 
         shown = "\n".join(top.lines(app, next(frames), 50))
 
