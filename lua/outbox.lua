@@ -11,15 +11,15 @@ function outbox.output(kind, destination, detail, source, name, body)
   return table.concat({ kind, destination, detail, source, name }, '\t') .. '\n' .. body
 end
 
--- The channel of an output to a process is its pid. All that create or change other things in a
--- queue share one, which is that queue's location.
+-- The channel of an output to a process is its pid. All others to a partition share one, so that a
+-- job cannot take its place in a key before one that it comes after, in another queue, has its own.
 local FOR_A_PROCESS = {
   input = true, outcome = true, withdraw = true, named = true, retire = true, clean = true,
   drop = true,
 }
 
 function outbox.channel(kind, destination)
-  return FOR_A_PROCESS[kind] and destination or string.match(destination, '%..*$')
+  return FOR_A_PROCESS[kind] and destination or string.match(destination, '%.%d+%.')
 end
 
 function outbox.has(channel)

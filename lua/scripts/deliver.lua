@@ -1,7 +1,7 @@
 -- flags: allow-oom
 -- Admits outputs that were carried from the partition args.origin, and drops repeats: a destination
 -- keeps the last number that it has had from each partition.
--- The rest of ARGV is "<number><output>", in each channel's order.
+-- The rest of ARGV is "<number><output>", all for this queue, in each channel's order.
 -- Returns for each one 1 if it is done with, or 0 if it has to wait.
 local partition = require('partition')
 local post = require('post')
@@ -17,7 +17,7 @@ local MARK = ' ' .. args.origin .. ':'
 -- Returns the last number, and what stores the next. A process keeps its marks in its record, and a
 -- queue keeps them for all else, among its counters, which are all numbers.
 local function mark_of(output)
-  if output.channel == output.location then
+  if string.find(output.channel, '^%.') then
     return redis.call('HGET', keys.counters, 'mark:' .. args.origin), function(number)
       redis.call('HSET', keys.counters, 'mark:' .. args.origin, number)
     end

@@ -3,7 +3,7 @@
 -- The rest of ARGV is a channel, the last number that was delivered, and how long its rest waits.
 --   args.take  "due", "all" (also channels that are waiting or being carried) or "none"
 -- Returns {milliseconds until more is due or -1, the queues whose agendas are due, {channel,
--- number, output, number, output, ...} for each channel taken}.
+-- number, output, number, output, ...} for each channel taken, the last number given out}.
 local outbox = require('outbox')
 local partition = require('partition')
 
@@ -54,4 +54,5 @@ end
 return {
   due == math.huge and -1 or math.max(0, due - partition.now),
   redis.call('ZRANGEBYSCORE', keys.agendas, '-inf', now, 'LIMIT', 0, QUEUES_PER_CALL), taken,
+  redis.call('HGET', keys.meta, 'outputs') or '0',
 }

@@ -93,7 +93,7 @@ class History:
     def deliver(self):
         if self.loads:
             channel, outputs = self.recent(self.loads)
-            if done := sum(self.here.deliver(channel, outputs)):
+            if done := sum(self.here.deliver(outputs)):
                 self.confirmations.append([channel, outputs[done - 1][:16], 0])
 
     def confirm(self):

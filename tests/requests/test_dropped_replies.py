@@ -8,7 +8,7 @@ import pytest
 from tests.jobs.tasks import admitted, failing, recorder
 from tests.requests.losses import ALWAYS, impatient, reply_to
 from tests.support.waiting import wait_for
-from transit_redis import App, HistoryLost, Status, Unavailable, Uncertain
+from transit_redis import App, HistoryLost, NotFound, Status, Unavailable, Uncertain
 from transit_redis.store.commands import Command
 from transit_redis.testing import drain
 
@@ -101,12 +101,17 @@ def test_an_uncertain_cancel_does_not_cancel_a_later_run(proxied, proxy):
     assert job.status() is Status.QUEUED
 
 
-def test_an_uncertain_delete_can_be_sent_again_from_its_bytes(proxied, proxy):
-    earlier, job = proxied.enqueue("task"), proxied.enqueue("task")
+@pytest.mark.parametrize("inputs", [1, 2100])
+def test_an_uncertain_delete_can_be_sent_again_from_its_bytes(proxied, proxy, inputs):
+    earlier, record = proxied.enqueue("task"), recorder(proxied)[0]
+    job = proxied.enqueue("task", after=record.enqueue_many([()] * inputs))
+    drain(proxied)
     assert earlier.cancel() and job.cancel()
     earlier.delete()
     error = uncertain(proxied, proxy, "delete", job.delete)
     assert proxied.submit(bytes(error.request)).id == error.request.id == job.id
+    with pytest.raises(NotFound):
+        job.status()
 
 
 def test_a_call_that_vanished_is_uncertain_and_not_admitted_yet(proxied, proxy, real_app, call):

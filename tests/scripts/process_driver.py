@@ -1,5 +1,6 @@
 """Processes of one queue, driven through the real scripts with no worker and no courier."""
 
+import itertools
 from typing import NamedTuple
 
 from tests.scripts.driver import HOUR, Queue, demand
@@ -214,21 +215,26 @@ class Processes:
 
     def errands(self, take="all", confirm=()):
         """Returns the wait, the queues that are due, and each channel's numbered outputs."""
-        wait, agendas, channels = self.script("errands", confirm, take=take)
+        wait, agendas, channels, _ = self.script("errands", confirm, take=take)
         loads = {
             name.decode(): [n + text for n, text in zip(load[::2], load[1::2], strict=True)]
             for name, *load in channels
         }
         return wait, agendas, loads
 
-    def deliver(self, channel, outputs, origin=0):
-        call = Call("deliver", Location(0, channel.split(".", 2)[2]), {"origin": origin}, outputs)
-        return run(self.queue.client.execute(0, [call]))[0]
+    def deliver(self, outputs, origin=0):
+        done = []
+        for queue, group in itertools.groupby(
+            outputs, lambda o: mail.read_address(o[16:])[0].queue
+        ):
+            call = Call("deliver", Location(0, queue), {"origin": origin}, list(group))
+            done += run(self.queue.client.execute(0, [call]))[0]
+        return done
 
     def carry(self):
         """One round of a courier."""
         for channel, outputs in self.errands()[2].items():
-            done = sum(self.deliver(channel, outputs))
+            done = sum(self.deliver(outputs))
             self.errands("none", [channel, outputs[done - 1][:16] if done else "", 0])
 
     def undelivered(self):

@@ -13,7 +13,7 @@ def arrive(flows, local, index, total, outcome=b"succeeded \tt\nresult"):
     whole = flows.whole(local)
     text = output("arrive", "source.1.q", whole, detail=str(total), name=str(index), body=outcome)
     number = int(flows.queue.redis("HGET", "counters", "mark:1") or 0) + 1
-    assert flows.processes.deliver(whole, [b"%016d%b" % (number, text)], origin=1) == [1]
+    assert flows.processes.deliver([b"%016d%b" % (number, text)], origin=1) == [1]
 
 
 def test_a_dependant_is_offered_with_its_last_input_and_they_outlive_their_jobs(queue):

@@ -31,7 +31,7 @@ def tour_processes(here):
     here.tell(visit.commit(visit.turn(*outputs, message(pid, "b.1.q")), ending=BLOCK))
     here.answer(pid, call)
     here.queue.claim(lease=10**6)
-    here.deliver(pid, [b"%016d%b" % (1, message(gone, pid))])
+    here.deliver([b"%016d%b" % (1, message(gone, pid))])
     here.errands()
     here.script("census", stopped=1, cursor=0)
     here.script("acknowledge")

@@ -120,7 +120,7 @@ def test_a_commit_or_an_output_does_not_bring_a_lost_process_back(queue):
     visit = here.visit(pid)
     queue.redis("HDEL", "processes", visit.id)
     assert queue.exchange([visit.read_all()]).reasons == {visit.id: "lost"}
-    here.deliver(pid, [b"%016d%b" % (1, message(other, pid))])
+    here.deliver([b"%016d%b" % (1, message(other, pid))])
     assert here.undelivered() == [("lost", other, pid, "m")]
     assert queue.redis("HKEYS", "processes") == [local(other)]
 

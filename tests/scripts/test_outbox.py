@@ -31,14 +31,14 @@ def test_a_stale_courier_repeats_nothing_and_drops_nothing(queue):
     source, to = here.spawn(), far.spawn()
     here.emit(source, message(source, to, b"a"), message(source, to, b"b"))
     stale = here.errands()[2][to]
-    here.deliver(to, stale[:1])
+    here.deliver(stale[:1])
     here.emit(source, message(source, to, b"c"))
     here.carry()
     (visit,) = far.claim()
     far.tell(visit.read_all())
     here.emit(source, message(source, to, b"d"))
     before = far.queue.dump()
-    assert (here.deliver(to, stale), far.queue.dump()) == ([1, 1], before)
+    assert (here.deliver(stale), far.queue.dump()) == ([1, 1], before)
     here.errands("none", [to, stale[1][:16], 0])
     here.carry()
     assert (visit.bodies, far.mailbox(to)) == ([b"a", b"b", b"c"], [b"d"])
@@ -48,7 +48,7 @@ def test_each_origin_has_its_own_numbers(queue):
     here = Processes(queue)
     source, to = here.spawn(), here.spawn()
     for origin, number in [(11, 9), (1, 2), (11, 9), (1, 3), (1, 2), (11, 10), (1, 3)]:
-        here.deliver(to, [numbered(number, message(source, to, b"%d" % number))], origin)
+        here.deliver([numbered(number, message(source, to, b"%d" % number))], origin)
     assert here.mailbox(to) == [b"9", b"2", b"3", b"10"]
     assert len(here.record(to).marks.split()) == 2
 
@@ -68,12 +68,12 @@ def test_a_carried_job_is_admitted_once_even_after_it_is_forgotten(queue):
     here = Processes(queue)
     source = here.spawn()
     first, second = numbered(5, job(source, "a.0.q")), numbered(2, job(source, "b.0.q"))
-    here.deliver(".0.q", [first])
+    here.deliver([first])
     queue.cancel(b"a")
     queue.now += KEEP
     queue.sweep()
-    assert (here.deliver(".0.q", [first]), here.deliver(".0.q", [second], 1)) == ([1], [1])
-    here.deliver(".0.q", [numbered(6, job(source, "b.0.q"))])
+    assert (here.deliver([first]), here.deliver([second], 1)) == ([1], [1])
+    here.deliver([numbered(6, job(source, "b.0.q"))])
     assert claimed(queue.claim(9)) == [b"b"]
     assert (queue.stats().admitted, queue.stats().running) == (2, 1)
 
@@ -102,7 +102,7 @@ def test_in_one_delivery_what_follows_a_held_output_waits_and_other_channels_go_
     source, small, roomy = here.spawn(), here.spawn(limit=1), here.spawn()
     texts = [message(source, small)] * 2 + [output("withdraw", source, small, name="t")]
     outputs = [numbered(n, text) for n, text in enumerate([*texts, message(source, roomy)], 1)]
-    assert [here.deliver(small, outputs) for _ in range(2)] == [[1, 0, 0, 1]] * 2
+    assert [here.deliver(outputs) for _ in range(2)] == [[1, 0, 0, 1]] * 2
     assert (here.mailbox(small), here.mailbox(roomy)) == ([b"hello"], [b"hello"])
 
 

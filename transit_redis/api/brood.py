@@ -19,6 +19,7 @@ class Child:
     header: bytes
     payload: bytes
     after: str
+    has_inputs: bool
     followers: list[bytes] = field(default_factory=list)
 
     def followed_by(self, kind: str, destination: str, detail: object, name: object) -> None:
@@ -26,7 +27,8 @@ class Child:
 
     def output(self, source: str) -> bytes:
         body = mail.join([self.header, self.payload, self.after.encode(), *self.followers])
-        return mail.output("job", str(self.id), "", source, "", body)
+        detail = mail.HAS_INPUTS if self.has_inputs else ""
+        return mail.output("job", str(self.id), detail, source, "", body)
 
 
 class Brood:
@@ -44,12 +46,17 @@ class Brood:
         if task.kind.idempotency_key is not None:
             raise Invalid("Such a job is admitted once already. Drop its idempotency_key.")
         payload = task.encode(args, kwargs)
-        partition = admission.CONTROL_PARTITION if task.kind.is_controlled else self._partition
-        job = PactId(local, Location(partition, task.kind.queue))
+        job = PactId(local, Location(self._home(task.kind), task.kind.queue))
         with task.enqueuing() as (kind, job_ids):
             job_ids.append(str(job))
         strangers = (each for each in enumerate(kind.after) if each[1] not in self.children)
-        return Child(job, kind.header, payload, control.write_after(strangers))
+        return Child(job, kind.header, payload, control.write_after(strangers), bool(kind.after))
+
+    def _home(self, kind: admission.Kind) -> int:
+        """A job goes where its keyed siblings go, so that it is not admitted before them."""
+        first = admission.CONTROL_PARTITION
+        follows = any(job.location.partition == first for job in kind.after if job in self.children)
+        return first if kind.is_controlled or follows else self._partition
 
     def add(self, child: Child, after: Sequence[PactId]) -> None:
         # A sibling is followed from birth, or it could end and be forgotten before it is asked.

@@ -10,9 +10,8 @@ from transit_redis.api.listing import Filter, JobPage, Statuses
 from transit_redis.core import options
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import PactId
-from transit_redis.store import requests
+from transit_redis.store import jobs
 from transit_redis.store.flow import Flow
-from transit_redis.store.requests import Mutation
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
@@ -116,18 +115,15 @@ class Bulk:
         """Acts on the jobs of one step. Returns the next cursor too, or None at the end."""
         page, client = (yield from self.find(cursor)), self._app.client
         # So that a job is retried after those that it comes after.
-        jobs = sorted(page.jobs, key=lambda job: job.enqueued_at)
-        pacts, replies = [PactId.parse(job.id) for job in jobs], Counter[bytes]()
-        spares = self.action == "cancel" and Status.RUNNING not in self.statuses
-        rest = [b"spare"] * spares
+        in_order = sorted(page.jobs, key=lambda job: job.enqueued_at)
+        pacts, replies = [PactId.parse(job.id) for job in in_order], Counter[bytes]()
+        if self.action == "retry":
+            for partition in {pact.location.partition for pact in pacts}:
+                yield from jobs.carry_old_outcomes(client, partition)
+        flags = [b"spare"] * (self.action == "cancel" and Status.RUNNING not in self.statuses)
         for first in range(0, len(pacts), _JOBS_PER_PIPELINE):
-            parts = [
-                Mutation(
-                    client.senders.take(), self.action, pact.location, {"id": pact.local}, rest
-                )
-                for pact in pacts[first : first + _JOBS_PER_PIPELINE]
-            ]
-            replies.update((yield from requests.send_new(client, parts)))
+            some = pacts[first : first + _JOBS_PER_PIPELINE]
+            replies.update((yield from jobs.act_on_each(client, self.action, some, flags)))
         done = replies.pop(b"done", 0)
         return BulkResult(done, {_REASONS[word]: n for word, n in replies.items()}), page.cursor
 

@@ -158,9 +158,7 @@ class Job(Generic[R_co]):
         return self._app.signature_of("").decode_result(packed)
 
     def _delete(self) -> Flow[None]:
-        while (found := (yield from self._act("delete"))) == "more":
-            pass
-        if found != "done":
+        if (yield from self._act("delete")) != "done":
             raise Invalid(f"Job {self.id} has not finished. Cancel it before you delete it.")
 
     def _result(self, timeout: Duration | None) -> Flow[R_co]:

@@ -8,7 +8,7 @@ from transit_redis.api.processes import ref
 from transit_redis.core.errors import Conflict, Invalid
 from transit_redis.core.ids import PactId
 from transit_redis.core.resources import read_declared
-from transit_redis.store import messages, processes, receipts, requests, resources
+from transit_redis.store import jobs, messages, processes, receipts, requests, resources
 from transit_redis.store.flow import Flow
 from transit_redis.store.requests import Mutation, Request
 
@@ -34,6 +34,9 @@ def submit(app: "App", frozen: Iterable[Request[Any] | bytes]) -> Flow[list[Any]
         if part.script == "spawn" and reply.startswith(b"spawned"):
             declared = read_declared(part.args["birth"].decode().rpartition("\t")[2])
             yield from resources.publish(app.client, processes.read_spawn(reply)[1].pid, declared)
+        elif part.script == "delete" and reply == b"more":
+            unfinished = PactId(part.args["id"], part.location)
+            yield from jobs.act_on_each(app.client, "delete", [unfinished])
     return _handles(app, parts, replies)
 
 

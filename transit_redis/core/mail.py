@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from transit_redis.core.ids import PROCESS_PREFIX
+from transit_redis.core.ids import PROCESS_PREFIX, Location
+
+HAS_INPUTS = "after"
+"""The detail of an output that admits a job which comes after others."""
 
 _TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?(?:@([0-9]+))?(?:\x1e(.+))?")
 
@@ -147,6 +150,13 @@ def letter(sender: str, reply: str, timer: str, head: str, body: bytes) -> bytes
 
 def output(kind: str, destination: str, detail: str, source: str, name: str, body: bytes) -> bytes:
     return f"{kind}\t{destination}\t{detail}\t{source}\t{name}\n".encode() + body
+
+
+def read_address(output: bytes) -> tuple[Location, bool]:
+    """The queue that an output is for, and whether it admits a job that comes after others."""
+    kind, destination, detail = output[: output.index(b"\n")].split(b"\t")[:3]
+    _, partition, queue = destination.decode().split(".", 2)
+    return Location(int(partition), queue), (kind, detail) == (b"job", HAS_INPUTS.encode())
 
 
 def join(fields: Iterable[bytes]) -> bytes:

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from transit_redis.core import codec, control, ids
-from transit_redis.core.errors import TransitError, Unavailable
+from transit_redis.core.errors import TransitError, Unavailable, Uncertain
 from transit_redis.core.ids import Location
-from transit_redis.store import courier, keys, requests
+from transit_redis.store import courier, jobs, keys, requests
 from transit_redis.store.client import Client
 from transit_redis.store.express import Express
 from transit_redis.store.flow import Flow
@@ -110,6 +110,14 @@ def _parts(
     return parts
 
 
+def _admit_inputs_first(client: Client, kind: Kind) -> Flow[None]:
+    """One that is still in an outbox would seem forgotten, or join its key behind this job."""
+    try:
+        yield from jobs.bring_home(client, kind.after)
+    except Uncertain as error:
+        raise Unavailable(f"{error} Nothing was enqueued.") from None
+
+
 def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
     """A job that is elsewhere could end and be forgotten before a worker asked for its result."""
     if len(kind.after) > _RULED_JOBS_PER_CALL or any(
@@ -124,6 +132,7 @@ def enqueue(
 ) -> Flow[list[Receipt]]:
     if len(payloads) == 1 and kind.is_plain and not aliases:
         return [(yield Express(client, kind.queue, kind.header, payloads[0]))]
+    yield from _admit_inputs_first(client, kind)
     while True:
         if not client.known_partitions:
             yield from client.partitions()
@@ -144,6 +153,8 @@ def enqueue(
 
 def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request[Any]]:
     yield from client.partitions()
+    with suppress(Unavailable):
+        yield from _admit_inputs_first(client, kind)
     parts = _parts(client, kind, [payload], new_identity)
     return (yield from freeze(client, parts))
 

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections import defaultdict
+from itertools import compress, takewhile
 from typing import Any, NamedTuple
 
+from transit_redis.core import mail
 from transit_redis.core.errors import Unavailable, Uncertain
 from transit_redis.core.ids import Location
 from transit_redis.store.client import Client
@@ -14,6 +15,7 @@ from transit_redis.store.flow import Flow
 # Then what a full mailbox or an unreachable partition held back is tried again.
 _HOLD_MILLIS = 500
 _PATIENCE = 1.0
+_NUMBER_LENGTH = 16
 
 
 class Round(NamedTuple):
@@ -25,14 +27,17 @@ class Round(NamedTuple):
 def make_round(
     client: Client, partition: int, *, everything: bool = False, seconds: float = math.inf
 ) -> Flow[Round]:
-    """Goes on until nothing is due, or for `seconds`. `everything` also tries what is held back."""
+    """Goes on until nothing is due, or for `seconds`.
+
+    With `everything`, it first tries all that is there now, even if held back or being carried.
+    """
     home, progressed = Location(partition, ""), False
     confirmations: list[Any] = []
     take = "all" if everything else "due"
-    deadline = time.monotonic() + seconds
+    deadline, backlog_end = time.monotonic() + seconds, None
     while True:
         call = Call("errands", home, {"take": take}, confirmations, _has_outputs)
-        ((wait, agendas, channels),) = yield from client.execute(partition, [call])
+        ((wait, agendas, channels, last),) = yield from client.execute(partition, [call])
         if take == "none" or not (agendas or channels):
             return Round(progressed, None if wait < 0 else wait / 1000)
         # A cancellation that is on its way goes before the timer that it is for.
@@ -40,12 +45,14 @@ def make_round(
         fires = [Call("fire", Location(partition, queue.decode()), {}) for queue in agendas]
         for fire in fires:
             yield from client.execute(partition, [fire])
-        progressed = progressed or bool(fires) or any(confirmations[1::3])
-        take = "due" if time.monotonic() < deadline else "none"
+        delivered = [int(number) for number in confirmations[1::3] if number]
+        progressed, backlog_end = progressed or bool(fires or delivered), backlog_end or int(last)
+        if take != "all" or min(delivered, default=backlog_end) >= backlog_end:
+            take = "due" if time.monotonic() < deadline else "none"
 
 
 def carry_now(client: Client, partition: int) -> Flow[Round]:
-    """A short round by a client that cannot wait for a worker's."""
+    """A round by a client that cannot wait for a worker's."""
     return make_round(client, partition, everything=True, seconds=1)
 
 
@@ -53,33 +60,43 @@ def _has_outputs(reply: list[Any]) -> bool:
     return bool(reply[2])
 
 
+def _batches(outputs: list[bytes]) -> list[tuple[Location, list[bytes]]]:
+    """Numbered outputs by queue, in as few calls as leave a job behind those it comes after."""
+    batches: list[tuple[Location, list[bytes]]] = []
+    latest: dict[Location, list[bytes]] = {}
+    for output in outputs:
+        location, follows_others = mail.read_address(output[_NUMBER_LENGTH:])
+        if location not in latest or (follows_others and location != batches[-1][0]):
+            latest[location] = []
+            batches.append((location, latest[location]))
+        latest[location].append(output)
+    return batches
+
+
 def _carry(client: Client, origin: int, channels: list[list[bytes]]) -> Flow[list[Any]]:
     """Returns a channel, the last number delivered and how long its rest waits, for each."""
-    by_location: dict[Location, list[list[bytes]]] = defaultdict(list)
-    for channel in channels:
-        _, partition, queue = channel[0].decode().split(".", 2)
-        by_location[Location(int(partition), queue)].append(channel)
+    numbered = [
+        n + text for _, *load in channels for n, text in zip(load[::2], load[1::2], strict=True)
+    ]
     partitions = yield from client.partitions()
-    confirmations: list[Any] = []
+    delivered: set[bytes] = set()
     unreachable: set[int] = set()
-    for location, group in by_location.items():
-        outputs = [
-            n + text for _, *load in group for n, text in zip(load[::2], load[1::2], strict=True)
-        ]
+    for location, outputs in _batches(numbered):
         # A pid from a realm with more partitions has no home here. Any partition will refuse it.
         location = location._replace(partition=location.partition % partitions)
-        done = [0] * len(outputs)
         if location.partition not in unreachable:
             try:
                 call = Call("deliver", location, {"origin": origin}, outputs, always)
                 (done,) = yield from client.execute(location.partition, [call], patience=_PATIENCE)
             except (Unavailable, Uncertain):
                 unreachable.add(location.partition)
-        flags = iter(done)
-        for name, *load in group:
-            delivered = [number for number in load[::2] if next(flags)]
-            held = len(delivered) < len(load) // 2
-            confirmations += [name, delivered[-1] if delivered else b"", _HOLD_MILLIS * held]
+            else:
+                delivered.update(output[:_NUMBER_LENGTH] for output in compress(outputs, done))
+    confirmations: list[Any] = []
+    for name, *load in channels:
+        numbers = list(takewhile(delivered.__contains__, load[::2]))
+        is_held = len(numbers) < len(load) // 2
+        confirmations += [name, numbers[-1] if numbers else b"", _HOLD_MILLIS * is_held]
     return confirmations
 
 

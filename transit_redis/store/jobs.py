@@ -1,23 +1,25 @@
 """Reading, awaiting, cancelling, retrying and deleting one job."""
 
+import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from transit_redis.core import ids
-from transit_redis.core.errors import HistoryLost, NotFound, Unavailable
-from transit_redis.core.ids import PactId
+from transit_redis.core.errors import HistoryLost, NotFound, Unavailable, Uncertain
+from transit_redis.core.ids import Location, PactId
 from transit_redis.core.records import Header, Pact, read_history, resolve
 from transit_redis.store import courier, requests, waiting
 from transit_redis.store.client import Client
-from transit_redis.store.commands import Call
+from transit_redis.store.commands import Call, Plain
 from transit_redis.store.flow import Flow
 from transit_redis.store.receipts import Receipt
 from transit_redis.store.requests import Mutation
 
 _PROGRESS_PATIENCE = 1.0
 _PROGRESS_PAUSE = 5.0
+_CHECKS_PER_TRIP = 500
 
 
 class Stored(NamedTuple):
@@ -97,13 +99,32 @@ def inspect(
 def bring_home(client: Client, jobs: Iterable[PactId]) -> Flow[bool]:
     """A job that a turn or a run enqueued exists from that step on, but may be in an outbox still.
 
-    Returns whether any of these is such a job, having carried the outboxes if so.
+    Returns whether any of these is such a job, having carried the outboxes if one was not there.
     """
-    if not any(ids.is_born_in_redis(job.local) for job in jobs):
+    born = sorted((job.location, job.local) for job in jobs if ids.is_born_in_redis(job.local))
+    for location, group in itertools.groupby(born, lambda each: each[0]):
+        if not (yield from _has_all(client, location, [local for _, local in group])):
+            for partition in range(client.known_partitions):
+                yield from courier.carry_now(client, partition)
+            break
+    return bool(born)
+
+
+def _has_all(client: Client, location: Location, locals_: list[str]) -> Flow[bool]:
+    if location.partition >= (yield from client.partitions()):
         return False
-    for partition in range((yield from client.partitions())):
-        yield from courier.carry_now(client, partition)
+    checks = [Plain(b"HEXISTS", client.key("pacts", location), local) for local in locals_]
+    for first in range(0, len(checks), _CHECKS_PER_TRIP):
+        some = checks[first : first + _CHECKS_PER_TRIP]
+        if not all((yield from client.execute(location.partition, some))):
+            return False
     return True
+
+
+def carry_old_outcomes(client: Client, partition: int) -> Flow[None]:
+    """Before a retry, or an input's last outcome could arrive after it and fail the new run."""
+    with suppress(Uncertain):
+        yield from courier.carry_now(client, partition)
 
 
 def gather(client: Client, job: PactId, total: int) -> Flow[list[bytes]]:
@@ -159,10 +180,25 @@ def act(
 ) -> Flow[str]:
     """Runs `cancel`, `retry` or `delete`, and returns its word for what it found."""
     yield from client.locate(job.location)
-    if script != "retry":
+    if script == "retry":
+        yield from carry_old_outcomes(client, job.location.partition)
+    else:
         yield from bring_home(client, [job])
-    part = Mutation(client.senders.take(), script, job.location, {"id": job.local}, flags)
-    (reply,) = yield from requests.send_new(client, [part])
+    (reply,) = yield from act_on_each(client, script, [job], flags)
     if reply == b"missing":
         yield from inspect(client, job, receipt)  # Raises, and says whether it was lost.
     return str(reply.decode())
+
+
+def act_on_each(
+    client: Client, script: str, jobs: Sequence[PactId], flags: Sequence[bytes] = ()
+) -> Flow[list[bytes]]:
+    """Returns the script's last word for each job, in no order. A delete can take many calls."""
+    words: list[bytes] = []
+    while jobs:
+        take = client.senders.take
+        parts = [Mutation(take(), script, job.location, {"id": job.local}, flags) for job in jobs]
+        replies = yield from requests.send_new(client, parts)
+        words += [reply for reply in replies if reply != b"more"]
+        jobs = [job for job, reply in zip(jobs, replies, strict=True) if reply == b"more"]
+    return words
