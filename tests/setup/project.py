@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.ports import reserve_port
 from tests.support.servers import server_program
 from tests.support.waiting import wait_for
-from transit_worker.local_server import free_port
 
 TASKS = """
 from transit_redis import App
@@ -36,7 +36,7 @@ class Project:
         self.folder = folder
         self.programs = folder / "bin"
         self.programs.mkdir(parents=True)
-        self.port = free_port()
+        self.port = reserve_port()
         self.environment = {**os.environ, "PATH": str(self.programs)}
         self.environment.pop("PYTHONPATH", None)
         self.url = f"redis://127.0.0.1:{self.port}/0"

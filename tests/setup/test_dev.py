@@ -10,6 +10,7 @@ import pytest
 import redis
 
 from tests.setup.project import answers
+from tests.support.ports import reserve_port
 from tests.support.waiting import wait_for
 from transit_redis import App, Denied, NotFound, Unavailable
 from transit_redis.store.settings import Settings
@@ -63,7 +64,7 @@ def test_with_no_server_on_path_it_uses_fakeredis_and_says_that_nothing_is_kept(
 
 def test_the_server_has_the_port_and_password_of_the_url_in_the_apps_code(project):
     project.put_server_on_path()
-    port = local_server.free_port()
+    port = reserve_port()
     url = f"redis://:open%20%22sesame@localhost:{port}/2"
     source = (project.folder / "tasks.py").read_text()
     project.write("tasks.py", source.replace("App()", f"App({url!r})"))

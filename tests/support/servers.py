@@ -8,9 +8,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.support.ports import reserve_port
 from tests.support.waiting import wait_for
 from transit_worker.lifetime import die_with_parent
-from transit_worker.local_server import free_port
 
 
 def server_program():
@@ -32,15 +32,11 @@ class Server:
             file.write_text(config + "\n")
         self.options = [*map(str, options), *(["--requirepass", password] if password else [])]
         self.password = password
-        # Another process can take a free port before the server has bound it.
-        for _ in range(5):
-            self.port = free_port()
-            self.redis = redis.Redis(
-                "127.0.0.1", self.port, password=password, protocol=2, retry=Retry(NoBackoff(), 0)
-            )
-            if self._launch():
-                return
-        raise AssertionError(self.log)
+        self.port = reserve_port()
+        self.redis = redis.Redis(
+            "127.0.0.1", self.port, password=password, protocol=2, retry=Retry(NoBackoff(), 0)
+        )
+        self.start()
 
     @property
     def url(self):
@@ -51,7 +47,8 @@ class Server:
     def log(self):
         return (self.folder / "server.log").read_text()
 
-    def _launch(self):
+    def start(self):
+        """On its port, from whatever is on disk."""
         command = [server_program(), *self.config, "--bind", "127.0.0.1", "--port", str(self.port)]
         command += ["--dir", str(self.folder), "--save", "", *self.options]
         with (self.folder / "server.log").open("wb") as log:
@@ -60,11 +57,7 @@ class Server:
             )
         signs = ("Ready to accept", "Sentinel ID is")
         wait_for(lambda: self.process.poll() is not None or any(s in self.log for s in signs))
-        return self.process.poll() is None
-
-    def start(self):
-        """Again, on the same port, from whatever is on disk."""
-        assert self._launch(), self.log
+        assert self.process.poll() is None, self.log
 
     def kill(self):
         self.process.kill()

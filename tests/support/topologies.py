@@ -2,10 +2,10 @@
 
 import redis
 
+from tests.support.ports import reserve_port
 from tests.support.servers import Server
 from tests.support.waiting import wait_for
 from transit_redis.store import keys
-from transit_worker.local_server import free_port
 
 SERVICE = "transit"
 QUICK_SYNC = ("--repl-diskless-sync-delay", 0)
@@ -113,7 +113,7 @@ class Cluster(_Group):
         )
         options += ("--cluster-require-full-coverage", "no", "--cluster-replica-validity-factor", 0)
         options += ("--cluster-allow-replica-migration", "no")
-        buses = [free_port() for _ in range(3 * (1 + replicas))]
+        buses = [reserve_port() for _ in range(3 * (1 + replicas))]
         self.servers = [
             Server(_folder(folder, f"node-{n}"), *options, "--cluster-port", bus)
             for n, bus in enumerate(buses)

@@ -7,10 +7,10 @@ import tempfile
 
 import pytest
 
+from tests.support.ports import reserve_port
 from tests.support.topologies import SERVICE
 from tests.topologies.helpers import assert_all_works
 from transit_redis import Denied, Unavailable
-from transit_worker.local_server import free_port
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def start_tls(start_server, certificates):
     """Returns the server and its TLS port."""
 
     def start(*options, name="server", **keywords):
-        port = free_port()
+        port = reserve_port()
         options += ("--tls-port", port, "--tls-ca-cert-file", certificates / "ca.pem")
         options += ("--tls-cert-file", certificates / f"{name}.pem")
         options += ("--tls-key-file", certificates / f"{name}.key")
@@ -102,7 +102,7 @@ def test_sentinel_over_tls(start_tls, identified, connect):
 
 
 def test_cluster_over_tls(start_tls, identified, connect):
-    options = ("--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", free_port())
+    options = ("--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", reserve_port())
     node, port = start_tls(*options)
     node.redis.execute_command(b"CLUSTER", "ADDSLOTSRANGE", 0, 16383)
     app = connect(f"rediss+cluster://127.0.0.1:{port}?{identified}")
