@@ -11,6 +11,7 @@
 -- Returns {"fired", "skipped", "idle" or "replaced"; the last tick; now}.
 local flow = require('flow')
 local guards = require('guards')
+local pacts = require('pacts')
 local partition = require('partition')
 
 -- A timing that no worker has had for this long gives way to another.
@@ -36,9 +37,12 @@ elseif timing ~= args.timing then
   last = math.max(last, tonumber(seen_at))
 end
 
+-- One that waits for a task that the schedule no longer has may wait for ever.
 local function is_unfinished(id)
-  return redis.call('HEXISTS', keys.pacts, id) == 1
-    and not string.find(redis.call('HGET', keys.states, id) or '', '^settled')
+  local pact = pacts.of(id)
+  local awaited = string.match(pact.place, '^task:(.*)$')
+  return redis.call('HEXISTS', keys.pacts, id) == 1 and pact.state.kind ~= 'settled'
+    and (not awaited or awaited == pacts.spec(args.header).task)
 end
 
 local outcome, tick = 'idle', tonumber(args.tick)

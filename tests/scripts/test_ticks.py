@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.driver import START, SUCCEED
+from tests.scripts.driver import START, SUCCEED, knows
 from tests.scripts.flow_driver import Flows
 from transit_redis.core.timing import Timing
 from transit_redis.store import schedules
@@ -84,3 +84,10 @@ def test_a_schedule_is_listed_with_its_last_job_however_many_other_guards_there_
     kept = kept._replace(seen_at=START + 5, last_job=("t1", queue.location))
     assert run(schedules.kept(queue.client, 10)) == (START + 5, [kept], False)
     assert run(schedules.kept(queue.client, 0)) == (START + 5, [], True)
+
+
+def test_a_job_that_is_parked_holds_up_only_the_ticks_of_its_own_task(queue):
+    flows = Flows(queue)
+    assert flows.tick(1, since=0) == ("fired", 1)
+    assert flows.claim(catalog=knows(lane=0)) == []
+    assert [flows.tick(2), flows.tick(3, task="new")] == [("skipped", 2), ("fired", 3)]
