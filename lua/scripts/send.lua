@@ -37,7 +37,7 @@ elseif mail.room(process) < count + args.following then
   return partition.refuse('full', pid)
 end
 
-local letters, position = {}, 0
+local letters, position, moment = {}, 0, history.admit()
 for i = 1, count do
   local id = string.format('%s%03x', request.identity, i - 1)
   if args.reply ~= '' then
@@ -47,11 +47,13 @@ for i = 1, count do
     .. ARGV[args.rest + i - 1]
   if args.start ~= '' then
     local output = outbox.output('input', pid, '', '', '', letters[i])
-    timers.arm(timers.slot(process.id, 'd' .. id), output, partition.instant(args.start), true)
+    -- Timers that fall due together fire in the order of their names.
+    local name = string.format('d%014x%03x', string.match(moment, '%d+$'), i - 1)
+    timers.arm(timers.slot(process.id, name), output, partition.instant(args.start), true)
   end
 end
 if args.start == '' then
   position = process.admitted + 1
   mail.append(process, letters)
 end
-return repeats.remember(string.format('%s %s %d', request.identity, history.admit(), position))
+return repeats.remember(string.format('%s %s %d', request.identity, moment, position))

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.processes.probes import Probe, act, progress, stall, step, within
+from transit_redis.store.senders import Identity
 from transit_redis.testing import drain
 
 
@@ -104,3 +105,15 @@ def test_a_timer_for_another_outlives_its_sender(app, probe, peer, clock):
         clock.advance(2 * 86400)
         drain(app)
     assert peer.state().log == ["legacy"]
+
+
+def test_a_clients_messages_that_fall_due_together_keep_their_order(app, clock, probe, monkeypatch):
+    senders = (Identity(f"s{99 - n}", 1) for n in range(99))
+    monkeypatch.setattr(app.client.senders, "take", lambda: next(senders))
+    later = probe.using(at=clock.now + timedelta(seconds=60))
+    for first in (0, 20):
+        later.send_many(Probe.note, [(n,) for n in range(first, first + 20)])
+    monkeypatch.undo()
+    clock.advance(61)
+    drain(app)
+    assert probe.state().log == list(range(40))
