@@ -5,7 +5,7 @@ from enum import Enum
 
 import pytest
 
-from tests.processes.probes import progress
+from tests.processes.probes import progress, within
 from transit_redis import Incompatible, Reject, Turn
 from transit_redis.testing import drain
 
@@ -156,3 +156,26 @@ def test_an_older_worker_keeps_a_field_that_it_lacks(old, deploy):
     assert drain(old).turns == 5
     assert old.ref(Old, ref.pid).state() == Old(5)
     assert ref.state() == Wider(5, badges=[Tier.BASIC])
+
+
+@pytest.mark.parametrize("method", ["overridden", "inherited"])
+def test_a_message_to_a_bare_pid_reaches_a_subclass_with_revisions_of_its_own(app, probe, method):
+    @app.process(revision=2)
+    @dataclass
+    class Base:
+        seen: str = ""
+
+        def overridden(self, turn: Turn) -> None: ...
+
+        def inherited(self, turn: Turn) -> None:
+            self.seen = "inherited"
+
+    @app.process
+    @dataclass
+    class Sub(Base):
+        def overridden(self, turn: Turn) -> None:
+            self.seen = "overridden"
+
+    sub = app.spawn(Sub())
+    within(app, probe, lambda turn: turn.send(sub.pid, getattr(Base, method)))
+    assert sub.state().seen == method

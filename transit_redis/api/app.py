@@ -285,12 +285,11 @@ class App(Console):
             raise Invalid(f"spawn takes a first state, as in {state.__name__}(), not the class.")
         return self.kind_of(type(state))
 
-    def kind_with(self, method: object) -> Kind | None:
-        """The one process class that has this function as a method."""
-        kinds = [
+    def kinds_with(self, method: object) -> list[Kind]:
+        """The process classes that have this function as a method."""
+        return [
             k for k in self.kinds.values() if any(m.function is method for m in k.methods.values())
         ]
-        return kinds[0] if len(kinds) == 1 else None
 
     def reference(self, pid: str, kind: str) -> Ref[Any]:
         """A reference by the name of the process's class, for an app that lacks the class."""

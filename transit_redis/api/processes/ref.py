@@ -74,11 +74,17 @@ class Addressed:
 
 
 def address(app: "App", kind_name: str, method: object) -> Addressed:
-    if kind := app.kinds.get(kind_name) or (None if kind_name else app.kind_with(method)):
+    if kind := app.kinds.get(kind_name):
         found = kind.method(method)
-        # Behind a bare pid there may be a subclass.
-        is_sure = kind_name or sum(issubclass(k.cls, kind.cls) for k in app.kinds.values()) == 1
-        return Addressed(found.name, kind.revision, found.signature, kind.name if is_sure else "")
+        return Addressed(found.name, kind.revision, found.signature, kind.name)
+    if kinds := [] if kind_name else app.kinds_with(method):
+        found = kinds[0].method(method)
+        # Behind a bare pid there may be any of them or a subclass, with revisions of its own.
+        classes = tuple(kind.cls for kind in kinds)
+        possible = [kind for kind in app.kinds.values() if issubclass(kind.cls, classes)]
+        revision = min(kind.revision for kind in possible)
+        sure_kind = possible[0].name if len(possible) == 1 else ""
+        return Addressed(found.name, revision, found.signature, sure_kind)
     if not (isinstance(method, str) and method.isidentifier() and not method.startswith("_")):
         raise Invalid(
             f"This app lacks the class of that process, so name the method, not {method!r:.80}."
