@@ -55,8 +55,10 @@ function OWN.write(process, output)
   resources.write(resources.find(process, output.name), output.body)
 end
 
+-- It is its turn's first output, so that a child can have the name.
 function OWN.quit(process)
   process.quits = true
+  lives.give_up_name(process)
 end
 
 local function publish(process, text)

@@ -92,17 +92,23 @@ function lives.drop(process, name)
   end
 end
 
+-- Another partition cannot see that the name is free again.
+function lives.give_up_name(process)
+  local home, name = string.match(process.name, '^(%d+) (.*)$')
+  if home and home ~= args.partition then
+    local channel = '.' .. home .. '.'
+    outbox.send(outbox.output('unbind', channel, '', processes.pid(process), name, ''))
+  end
+end
+
 -- Retires a process whose pact the caller has in hand. Returns the pact's last version.
 function lives.finish(process, pact)
   local late = process.cutoff > 0 and process.cutoff < partition.now
   process.status, process.ended_at = 'retired', late and process.cutoff or partition.now
   processes.save(process)
   processes.note_stop(process)
-  -- Another partition cannot see that the name is free again.
-  local home, name = string.match(process.name, '^(%d+) (.*)$')
-  if home and home ~= args.partition then
-    local channel = '.' .. home .. '.'
-    outbox.send(outbox.output('unbind', channel, '', processes.pid(process), name, ''))
+  if not process.quits then
+    lives.give_up_name(process)
   end
   remind(process, 'x', 'clean', partition.now, false)
   local taken = lifecycle.on_claim('retirement', partition.now, 0)

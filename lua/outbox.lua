@@ -35,9 +35,17 @@ local function next_number()
   return string.format('%016d', number)
 end
 
+function outbox.own_channel()
+  return '.' .. args.partition .. '.'
+end
+
 function outbox.send(output)
-  local channel = outbox.channel(string.match(output, '^(%l+)\t([^\t]*)'))
-  redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. next_number() .. output)
+  local kind, destination = string.match(output, '^(%l+)\t([^\t]*)')
+  local channel, number = outbox.channel(kind, destination), next_number()
+  redis.call('ZADD', keys.outbox, 0, channel .. '\1' .. number .. output)
+  if channel == outbox.own_channel() then
+    redis.call('HSET', keys.outbox_ends, string.match(destination, '%..*$'), number)
+  end
   inventory.count('outbox', 1)
   if redis.call('ZADD', keys.channels, 'NX', partition.integer(partition.now), channel) == 1 then
     notices.wake(keys.errand)
@@ -54,6 +62,13 @@ function outbox.next(channel, after)
   end
 end
 
+-- Whether this partition's own channel has anything for this queue.
+function outbox.has_for_here()
+  local last = redis.call('HGET', keys.outbox_ends, partition.id(''))
+  local first = last and outbox.next(outbox.own_channel(), '')
+  return first and tonumber(first) <= tonumber(last)
+end
+
 -- Drops what has been delivered, and offers the rest again after `wait`.
 function outbox.confirm(channel, through, wait)
   if through ~= '' then
@@ -62,22 +77,34 @@ function outbox.confirm(channel, through, wait)
   end
   if not outbox.has(channel) then
     redis.call('ZREM', keys.channels, channel)
+    if channel == outbox.own_channel() then
+      redis.call('DEL', keys.outbox_ends)
+    end
   else
     redis.call('ZADD', keys.channels, partition.integer(partition.now + wait), channel)
   end
 end
 
+-- Up to `limit` channels that sort before `bound`, found by jumping from each to the next.
+function outbox.channels(bound, limit)
+  local channels, after = {}, '-'
+  for i = 1, limit do
+    local member = redis.call('ZRANGEBYLEX', keys.outbox, after, bound, 'LIMIT', 0, 1)[1]
+    if not member then
+      break
+    end
+    channels[i] = string.match(member, '^[^\1]*')
+    after = '[' .. channels[i] .. '\2'
+  end
+  return channels
+end
+
 -- The channels are only an index of the outbox. If that was evicted, it is made again in steps.
 function outbox.restore_channels(limit)
-  local after = '-'
-  for _ = 1, redis.call('EXISTS', keys.channels) == 0 and limit or 0 do
-    local member = redis.call('ZRANGEBYLEX', keys.outbox, after, '+', 'LIMIT', 0, 1)[1]
-    if not member then
-      return
+  if redis.call('EXISTS', keys.channels) == 0 then
+    for _, channel in ipairs(outbox.channels('+', limit)) do
+      redis.call('ZADD', keys.channels, partition.integer(partition.now), channel)
     end
-    local channel = string.match(member, '^[^\1]*')
-    redis.call('ZADD', keys.channels, partition.integer(partition.now), channel)
-    after = '[' .. channel .. '\2'
   end
 end
 

@@ -75,11 +75,13 @@ function DELIVER.withdraw(output)
   end
 end
 
--- Its body frees the name.
+-- Its body frees the name, or is empty if the process no longer has it.
 function DELIVER.named(output)
-  local process = processes.find(output.id)
-  if process and process.status ~= 'retired' then
-    timers.put(timers.slot(process.id, 'n' .. output.name), output.body, true)
+  local process, slot = processes.find(output.id), timers.slot(output.id, 'n' .. output.name)
+  if output.body == '' then
+    timers.remove(slot)
+  elseif process and process.status ~= 'retired' then
+    timers.put(slot, output.body, true)
   else
     post.route(output.body)
   end
@@ -199,17 +201,25 @@ local function follows_what_is_here(output)
   return true
 end
 
--- No other output overtakes one in its channel. A process's own go straight to its mailbox, whether
--- or not that is full: only it could make room.
+-- Whether the outbox has anything that must be delivered first.
+local function is_behind(output)
+  local is_for_a_queue = output.channel == outbox.own_channel()
+  if is_for_a_queue and output.detail ~= 'after' then
+    return outbox.has_for_here() and not follows_what_is_here(output)
+  end
+  return outbox.has(output.channel)
+end
+
+-- A process's own outputs go straight to its mailbox, whether or not that is full: only it could
+-- make room. But a timeout waits its turn, since the outcome may be in the channel.
 function post.route(text)
   local output = post.parse(text)
-  local is_here = output.location == partition.id('')
-  local may_pass = output.source == output.destination
-    or (post.work < WORK_AT_ONCE
-      and (not outbox.has(output.channel) or follows_what_is_here(output)))
+  local is_own = output.source == output.destination and output.body ~= 'timeout \n'
+  local may_pass = output.location == partition.id('')
+    and (is_own or (post.work < WORK_AT_ONCE and not is_behind(output)))
   -- A job is an effect that no rollback undoes. A courier waits for the replicas first.
   local must_wait = output.kind == 'job' and partition.is_durable
-  if must_wait or not (is_here and may_pass) or post.deliver(output) == 'full' then
+  if must_wait or not may_pass or post.deliver(output) == 'full' then
     outbox.send(text)
   end
 end

@@ -3,6 +3,7 @@
 -- keeps the last number that it has had from each partition.
 -- The rest of ARGV is "<number><output>", all for this queue, in each channel's order.
 -- Returns for each one 1 if it is done with, or 0 if it has to wait.
+local outbox = require('outbox')
 local partition = require('partition')
 local post = require('post')
 local processes = require('processes')
@@ -17,11 +18,12 @@ local MARK = ' ' .. args.origin .. ':'
 -- Returns the last number, and what stores the next. A process keeps its marks in its record, and a
 -- queue keeps them for all else, among its counters, which are all numbers.
 local function mark_of(output)
-  if string.find(output.channel, '^%.') then
+  if output.channel == outbox.own_channel() then
     return redis.call('HGET', keys.counters, 'mark:' .. args.origin), function(number)
       redis.call('HSET', keys.counters, 'mark:' .. args.origin, number)
     end
   end
+  -- What is for a partition that the realm lacks finds no process, and must not move a mark.
   local process = processes.find(output.id)
   return process and string.match(process.marks, MARK .. '(%d+)'), function(number)
     if processes.find(output.id) then

@@ -15,12 +15,15 @@ refusal = (holder and partition.demand('administer', 'process:' .. holder))
   or (args.pid ~= '' and partition.demand('administer', 'process:' .. args.pid))
 if refusal then
   return refusal
-elseif args.pid == '' then
+elseif holder and holder ~= args.pid then
+  outbox.send(outbox.output('named', holder, '', '', args.name, ''))
+end
+if args.pid == '' then
   names.unbind(args.name, '')
 else
   names.bind(args.name, args.kind, args.pid)
   -- The process is told, so that the name is freed when it retires.
-  local unbind = outbox.output('unbind', '.' .. args.partition .. '.', '', args.pid, args.name, '')
+  local unbind = outbox.output('unbind', outbox.own_channel(), '', args.pid, args.name, '')
   outbox.send(outbox.output('named', args.pid, '', '', args.name, unbind))
 end
 return request.remember('done')

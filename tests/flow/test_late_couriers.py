@@ -1,15 +1,16 @@
 """A handler's jobs may still be in an outbox when others come to depend on them."""
 
 import itertools
-from types import SimpleNamespace
 
 import pytest
 
 from tests.flow.helpers import statuses
 from tests.jobs.tasks import recorder
-from transit_redis import current_job
+from transit_redis import Unavailable, current_job
 from transit_redis.core import mail
+from transit_redis.core.ids import Location
 from transit_redis.store import courier
+from transit_redis.store.flow import run
 from transit_redis.testing import drain, draining
 
 ONLY = ["together", "apart"]
@@ -43,15 +44,103 @@ def test_a_caller_can_come_after_a_child_that_is_on_its_way(app, key, is_prepare
     assert seen == ["child", "dependant"] * 3
 
 
-def test_a_child_behind_a_long_backlog_is_found_however_long_that_takes(app, monkeypatch):
+def test_a_child_is_found_behind_a_backlog_that_another_courier_has_taken(app):
     record, _ = recorder(app, queue="far")
     parent = app.task(name="parent")(
         lambda: [current_job().enqueue(record).id for _ in range(1600)][-1]
     ).enqueue()
     run_parents(app)
-    seconds = iter(range(0, 10**6, 10))
-    monkeypatch.setattr(courier, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
+    for partition in range(app.client.known_partitions):
+        run(app.client.call("errands", Location(partition, ""), {"take": "due"}))
     assert app.job(parent.result(0)).status() == "queued"
+
+
+def test_an_id_from_a_larger_realm_makes_no_other_output_look_like_a_repeat(app):
+    record, seen = recorder(app, queue="far")
+    app.task(name="parent")(
+        lambda: len([current_job().enqueue(record) for _ in range(600)])
+    ).enqueue()
+    run_parents(app)
+    size = app.client.known_partitions
+    strays = [
+        record.using(after=f"abc.{size + n}.far").enqueue() for n in range(size) for _ in "abc"
+    ]
+    drain(app)
+    assert (len(seen), set(statuses(strays))) == (600, {"failed"})
+
+
+def test_a_child_is_admitted_at_once_though_another_queue_has_outputs_waiting(app):
+    (post, seen), other = recorder(app, key="k"), recorder(app, "other", queue="far")[0]
+
+    @app.task(key="parent")
+    def parent():
+        current_job().enqueue(other.using(key="k"))
+        current_job().enqueue(post, "first")
+
+    parent.enqueue()
+    run_parents(app)
+    post.enqueue("second")
+    drain(app)
+    assert seen == ["first", "second"]
+
+
+def test_a_handler_can_come_after_anothers_child_that_is_on_its_way(app):
+    record, seen = recorder(app, queue="far", key="k")
+    first = app.task(name="first")(lambda: current_job().enqueue(record, "input").id)
+
+    @app.task(key="second")
+    def second(source):
+        current_job().enqueue(record.using(after=source), "dependant")
+
+    @app.task(key="second")
+    async def asecond(source):
+        second(source)
+
+    for task in [second, asecond] * 3:
+        parent = first.enqueue()
+        run_parents(app)
+        task.enqueue(parent.result(0))
+        run_parents(app)
+        drain(app)
+    assert seen == ["input", "dependant"] * 6
+
+
+def test_a_caller_can_come_after_a_keyed_child_by_way_of_a_plain_one(app):
+    (record, seen), plain = recorder(app, queue="far", key="k"), recorder(app, "plain")[0]
+    second = app.task(name="second")(lambda id: current_job().enqueue(plain.using(after=id)).id)
+
+    @app.task
+    def first():
+        return current_job().enqueue(second, current_job().enqueue(record, "input").id).id
+
+    for _ in range(3):
+        parent = first.enqueue()
+        run_parents(app)
+        record.using(after=app.job(parent.result(0)).result(0)).enqueue("dependant")
+        drain(app)
+    assert seen == ["input", "dependant"] * 3
+
+
+def test_a_partition_that_is_away_is_tried_once_and_its_jobs_are_not_called_forgotten(
+    app, monkeypatch
+):
+    record, _ = recorder(app, queue="far", key="k")
+    parent = app.task(name="parent")(
+        lambda: [current_job().enqueue(record).id for _ in range(1100)][-1]
+    ).enqueue()
+    run_parents(app)
+    execute, tries = app.client.execute, []
+
+    def refuse_deliveries(partition, commands, **options):
+        if any(getattr(command, "script", "") == "deliver" for command in commands):
+            tries.append(partition)
+            raise Unavailable("It is away.")
+        return execute(partition, commands, **options)
+
+    monkeypatch.setattr(app.client, "execute", refuse_deliveries)
+    with pytest.raises(Unavailable, match="on its way"):
+        record.using(after=parent.result(0)).enqueue()
+    assert tries == [0]
 
 
 def test_chains_that_share_a_key_across_queues_never_wait_for_each_other(app):

@@ -57,3 +57,15 @@ def test_a_child_outlives_its_parent(app, probe, clock):
     child.send(Peer.note, "alive")
     drain(app)
     assert ([each.pid for each in app.processes()], child.state().log) == ([child.pid], ["alive"])
+
+
+def test_a_process_that_retires_can_leave_its_name_to_its_child(app, probe):
+    name = name_away_from(app, probe)
+
+    def hand_over(turn):
+        heir = turn.spawn(Probe(), name=name)
+        turn.retire()
+        return heir
+
+    heir = within(app, within(app, probe, lambda turn: turn.spawn(Probe(), name=name)), hand_over)
+    assert (app.lookup(Probe, name), undelivered(app)) == (heir, [])

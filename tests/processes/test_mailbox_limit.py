@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.processes.probes import Peer, Probe, act, progress, stall, undelivered, within
+from tests.processes.probes import Peer, Probe, act, progress, stall, step, undelivered, within
 from transit_redis import Full
 from transit_redis.testing import drain
 
@@ -70,3 +70,19 @@ def test_a_held_call_is_answered_when_the_process_retires(app, probe, small):
 def test_a_process_is_not_held_up_by_its_own_limit(app, small):
     within(app, small, lambda turn: [turn.send(turn.ref, Probe.note, n) for n in range(8)])
     assert small.state().log == [*range(8)]
+
+
+def test_a_reply_that_is_held_behind_messages_is_not_beaten_by_its_timeout(app, clock, small):
+    def ask(turn):
+        other = turn.spawn(Probe())
+        flood = step(lambda _, turn: len([turn.send(small, Probe.note, n) for n in range(4)]))
+        turn.using(timeout=30).call(other, *flood).then(Probe.heard)
+        turn.send(small, Probe.fail)
+
+    act(small, ask)
+    drain(app)
+    clock.advance(31)
+    drain(app)
+    small.discard()
+    drain(app)
+    assert small.state().log == [0, 1, 2, 3, ("succeeded", 4)]

@@ -22,6 +22,7 @@ from transit_redis import (
     testing,
 )
 from transit_redis.store import courier, resources
+from transit_redis.testing import draining
 
 NAMES = ["stock", "prices", "a name: with. {anything}", "é"]
 
@@ -59,7 +60,7 @@ def test_a_spawn_that_was_done_is_not_reported_as_unavailable(app, monkeypatch):
     def away(*args, **kwargs):
         raise Unavailable("The partition of the name is away.")
 
-    monkeypatch.setattr(courier, "make_round", away)
+    monkeypatch.setattr(courier, "carry_now", away)
     writers = [app.spawn(Scripted(), resources=[Writes(f"r{n}")]).pid for n in (1, 3, 5, 7)]
     monkeypatch.undo()
     testing.drain(app)
@@ -192,3 +193,31 @@ def test_a_bad_declaration_spawns_nothing(real_app, make, error, words):
     with pytest.raises(error, match=words):
         equip(real_app).spawn(Scripted(), resources=make())
     assert real_app.processes() == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_parent_reads_what_its_child_wrote_however_late_the_courier(app, name, monkeypatch):
+    def write(turn):
+        turn.write(name)["round"] = number
+        turn.retire()
+
+    def no_errands(_):
+        yield from ()
+
+    monkeypatch.setattr(draining._Drain, "_run_errands", no_errands)
+    parent = app.spawn(Scripted(), resources=[Reads(name, required=False)])
+    for number in range(2):
+        spawned = call(parent, lambda turn: turn.spawn(Scripted(), resources=[Writes(name)]))
+        testing.drain(app)
+        call(spawned.result(0), write)
+        testing.drain(app)
+        read = call(parent, lambda turn: turn.view(name)["round"])
+        assert (testing.drain(app).errors, read.result(0)) == ([], number)
+
+
+def test_a_turn_finds_a_resource_whose_writer_the_last_turn_spawned(app, batching):
+    parent = app.spawn(Scripted())
+    for name in NAMES:
+        for use in (Writes(name), Reads(name)):
+            call(parent, lambda turn, use=use: turn.spawn(Scripted(), resources=[use]))
+    assert (testing.drain(app).errors, parent.state().turns) == ([], 2 * len(NAMES))

@@ -28,7 +28,8 @@ def tour_processes(here):
     here.send(pid)
     (visit,) = here.claim()
     outputs = [alarm(pid, pid, "t", 10**6), message(pid, gone), job(pid, "a.0.q", followed=True)]
-    here.tell(visit.commit(visit.turn(*outputs, message(pid, "b.1.q")), ending=BLOCK))
+    outputs += [message(pid, "b.1.q"), job(pid, "c.0.other")]
+    here.tell(visit.commit(visit.turn(*outputs), ending=BLOCK))
     here.answer(pid, call)
     here.queue.claim(lease=10**6)
     here.deliver([b"%016d%b" % (1, message(gone, pid))])

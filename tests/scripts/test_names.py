@@ -109,3 +109,12 @@ def test_a_name_that_has_moved_on_is_not_freed_by_its_earlier_process(queue):
     here.fire()
     here.carry()
     assert here.lookup("alias") == ["active", later]
+
+
+def test_a_process_keeps_nothing_of_a_name_that_it_has_lost(queue):
+    here = Processes(queue)
+    first, second = here.spawn(), here.spawn()
+    for pid, slots in [(first, 1), (first, 1), (second, 1), ("", 0)]:
+        here.bind("alias", pid)
+        here.carry()
+        assert [queue.redis("HLEN", "timers"), queue.redis("ZCARD", "belongings")] == [slots] * 2

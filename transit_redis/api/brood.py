@@ -1,16 +1,21 @@
 """Jobs that are admitted by the step that ends a turn or a run, or not at all."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from transit_redis.core import control, mail
-from transit_redis.core.errors import Invalid
+from transit_redis.core import control, ids, mail
+from transit_redis.core.errors import Invalid, TransitError
 from transit_redis.core.ids import Location, PactId
-from transit_redis.store import admission
+from transit_redis.store import admission, jobs
+from transit_redis.store.client import Client
+from transit_redis.store.flow import Flow
 
 if TYPE_CHECKING:
     from transit_redis.api.task import Task
+
+_PATIENCE = 1.0
 
 
 @dataclass
@@ -19,7 +24,7 @@ class Child:
     header: bytes
     payload: bytes
     after: str
-    has_inputs: bool
+    follows_elsewhere: bool
     followers: list[bytes] = field(default_factory=list)
 
     def followed_by(self, kind: str, destination: str, detail: object, name: object) -> None:
@@ -27,7 +32,7 @@ class Child:
 
     def output(self, source: str) -> bytes:
         body = mail.join([self.header, self.payload, self.after.encode(), *self.followers])
-        detail = mail.HAS_INPUTS if self.has_inputs else ""
+        detail = mail.FOLLOWS_ELSEWHERE if self.follows_elsewhere else ""
         return mail.output("job", str(self.id), detail, source, "", body)
 
 
@@ -36,6 +41,7 @@ class Brood:
         self._partition = partition
         self.size = 0
         self.children: dict[PactId, Child] = {}
+        self._strangers: set[PactId] = set()
 
     def draft(
         self, task: "Task[..., Any]", local: str, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -46,21 +52,29 @@ class Brood:
         if task.kind.idempotency_key is not None:
             raise Invalid("Such a job is admitted once already. Drop its idempotency_key.")
         payload = task.encode(args, kwargs)
-        job = PactId(local, Location(self._home(task.kind), task.kind.queue))
+        # Only an input that a turn or a run has enqueued can be in an outbox.
+        born = [source for source in task.kind.after if ids.is_born_in_redis(source.local)]
+        # It goes where keyed jobs go if it may come after one, or it could be admitted first.
+        keyed = admission.CONTROL_PARTITION
+        is_led = task.kind.is_controlled or any(each.location.partition == keyed for each in born)
+        job = PactId(local, Location(keyed if is_led else self._partition, task.kind.queue))
         with task.enqueuing() as (kind, job_ids):
             job_ids.append(str(job))
         strangers = (each for each in enumerate(kind.after) if each[1] not in self.children)
-        return Child(job, kind.header, payload, control.write_after(strangers), bool(kind.after))
-
-    def _home(self, kind: admission.Kind) -> int:
-        """A job goes where its keyed siblings go, so that it is not admitted before them."""
-        first = admission.CONTROL_PARTITION
-        follows = any(job.location.partition == first for job in kind.after if job in self.children)
-        return first if kind.is_controlled or follows else self._partition
+        elsewhere = any(source.location != job.location for source in born)
+        return Child(job, kind.header, payload, control.write_after(strangers), elsewhere)
 
     def add(self, child: Child, after: Sequence[PactId]) -> None:
         # A sibling is followed from birth, or it could end and be forgotten before it is asked.
         for index, source in enumerate(after):
             if sibling := self.children.get(source):
                 sibling.followed_by("arrive", str(child.id), len(after), index)
+            else:
+                self._strangers.add(source)
         self.children[child.id] = child
+
+    def admit_inputs(self, client: Client) -> Flow[None]:
+        """An input in another partition's outbox could arrive after the job that awaits it."""
+        with suppress(TransitError):
+            if self._strangers and (yield from client.partitions()) > 1:
+                yield from jobs.bring_home(client, self._strangers, _PATIENCE)

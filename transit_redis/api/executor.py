@@ -15,7 +15,7 @@ from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.options import DEFAULT_RETRIES
 from transit_redis.core.records import TIMING, Header, Pact
-from transit_redis.store import exchange
+from transit_redis.store import exchange, flow
 from transit_redis.store.exchange import Verdict
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ class Plan:
                 value = self.function(*args, **kwargs)
                 if value is not None and inspect.iscoroutine(value):
                     value = asyncio.run(value)  # An `async def` under a sync decorator.
+                if run.brood:
+                    flow.run(run.brood.admit_inputs(self.app.client))
             finally:
                 run.target = None
                 if run.interruption:
@@ -82,6 +84,8 @@ class Plan:
             try:
                 run.target = asyncio.current_task()
                 value = await self.function(*args, **kwargs)
+                if run.brood:
+                    await flow.arun(run.brood.admit_inputs(self.app.client))
             finally:
                 run.target = None
         except BaseException as error:

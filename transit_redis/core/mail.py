@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from transit_redis.core.ids import PROCESS_PREFIX, Location
 
-HAS_INPUTS = "after"
-"""The detail of an output that admits a job which comes after others."""
+FOLLOWS_ELSEWHERE = "after"
+"""The detail of an output that admits a job whose input may be on its way to another queue."""
 
 _TASK = re.compile(rf"{PROCESS_PREFIX}(.+)#([0-9]+)(?::(\w+))?(?:@([0-9]+))?(?:\x1e(.+))?")
 
@@ -153,10 +153,10 @@ def output(kind: str, destination: str, detail: str, source: str, name: str, bod
 
 
 def read_address(output: bytes) -> tuple[Location, bool]:
-    """The queue that an output is for, and whether it admits a job that comes after others."""
+    """The queue that an output is for, and whether it has the detail `FOLLOWS_ELSEWHERE`."""
     kind, destination, detail = output[: output.index(b"\n")].split(b"\t")[:3]
     _, partition, queue = destination.decode().split(".", 2)
-    return Location(int(partition), queue), (kind, detail) == (b"job", HAS_INPUTS.encode())
+    return Location(int(partition), queue), (kind, detail) == (b"job", FOLLOWS_ELSEWHERE.encode())
 
 
 def join(fields: Iterable[bytes]) -> bytes:

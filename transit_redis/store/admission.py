@@ -153,8 +153,8 @@ def enqueue(
 
 def prepare(client: Client, kind: Kind, payload: bytes) -> Flow[Request[Any]]:
     yield from client.partitions()
-    with suppress(Unavailable):
-        yield from _admit_inputs_first(client, kind)
+    with suppress(Unavailable, Uncertain):
+        yield from jobs.bring_home(client, kind.after, _FRESH_SECONDS)
     parts = _parts(client, kind, [payload], new_identity)
     return (yield from freeze(client, parts))
 

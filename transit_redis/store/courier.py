@@ -1,7 +1,5 @@
 """Fires a partition's due timers, and carries its outbox. Any number of couriers may, at once."""
 
-import math
-import time
 from itertools import compress, takewhile
 from typing import Any, NamedTuple
 
@@ -24,36 +22,41 @@ class Round(NamedTuple):
     """Seconds until more is due, if anything is waiting."""
 
 
-def make_round(
-    client: Client, partition: int, *, everything: bool = False, seconds: float = math.inf
-) -> Flow[Round]:
-    """Goes on until nothing is due, or for `seconds`.
-
-    With `everything`, it first tries all that is there now, even if held back or being carried.
-    """
+def make_round(client: Client, partition: int, *, everything: bool = False) -> Flow[Round]:
+    """Goes on until nothing is due. `everything` first tries what is held back or being carried."""
     home, progressed = Location(partition, ""), False
     confirmations: list[Any] = []
     take = "all" if everything else "due"
-    deadline, backlog_end = time.monotonic() + seconds, None
     while True:
         call = Call("errands", home, {"take": take}, confirmations, _has_outputs)
-        ((wait, agendas, channels, last),) = yield from client.execute(partition, [call])
-        if take == "none" or not (agendas or channels):
+        ((wait, agendas, channels, _),) = yield from client.execute(partition, [call])
+        if not (agendas or channels):
             return Round(progressed, None if wait < 0 else wait / 1000)
         # A cancellation that is on its way goes before the timer that it is for.
-        confirmations = yield from _carry(client, partition, channels)
+        confirmations = yield from _carry(client, partition, channels, set())
         fires = [Call("fire", Location(partition, queue.decode()), {}) for queue in agendas]
         for fire in fires:
             yield from client.execute(partition, [fire])
-        delivered = [int(number) for number in confirmations[1::3] if number]
-        progressed, backlog_end = progressed or bool(fires or delivered), backlog_end or int(last)
-        if take != "all" or min(delivered, default=backlog_end) >= backlog_end:
-            take = "due" if time.monotonic() < deadline else "none"
+        progressed, take = progressed or bool(fires) or any(confirmations[1::3]), "due"
 
 
-def carry_now(client: Client, partition: int) -> Flow[Round]:
-    """A round by a client that cannot wait for a worker's."""
-    return make_round(client, partition, everything=True, seconds=1)
+def carry_now(client: Client, partition: int) -> Flow[set[int]]:
+    """For a client that cannot wait for a worker: carries all that is there now for queues.
+
+    Returns the partitions that it could not reach.
+    """
+    confirmations: list[Any] = []
+    unreachable: set[int] = set()
+    take, end = "queues", 0
+    while True:
+        call = Call("errands", Location(partition, ""), {"take": take}, confirmations, _has_outputs)
+        ((_, _, channels, last),) = yield from client.execute(partition, [call])
+        if not channels:
+            return unreachable
+        end = end or int(last)
+        confirmations = yield from _carry(client, partition, channels, unreachable)
+        if not any(number and int(number) < end for number in confirmations[1::3]):
+            take = "none"
 
 
 def _has_outputs(reply: list[Any]) -> bool:
@@ -61,26 +64,30 @@ def _has_outputs(reply: list[Any]) -> bool:
 
 
 def _batches(outputs: list[bytes]) -> list[tuple[Location, list[bytes]]]:
-    """Numbered outputs by queue, in as few calls as leave a job behind those it comes after."""
+    """Numbered outputs by queue, in as few calls as leave a job behind its inputs."""
     batches: list[tuple[Location, list[bytes]]] = []
     latest: dict[Location, list[bytes]] = {}
     for output in outputs:
-        location, follows_others = mail.read_address(output[_NUMBER_LENGTH:])
-        if location not in latest or (follows_others and location != batches[-1][0]):
+        location, follows_elsewhere = mail.read_address(output[_NUMBER_LENGTH:])
+        if location not in latest or (follows_elsewhere and location != batches[-1][0]):
             latest[location] = []
             batches.append((location, latest[location]))
         latest[location].append(output)
     return batches
 
 
-def _carry(client: Client, origin: int, channels: list[list[bytes]]) -> Flow[list[Any]]:
-    """Returns a channel, the last number delivered and how long its rest waits, for each."""
+def _carry(
+    client: Client, origin: int, channels: list[list[bytes]], unreachable: set[int]
+) -> Flow[list[Any]]:
+    """Returns a channel, the last number delivered and how long its rest waits, for each.
+
+    It adds to `unreachable`, and leaves those partitions out.
+    """
     numbered = [
         n + text for _, *load in channels for n, text in zip(load[::2], load[1::2], strict=True)
     ]
     partitions = yield from client.partitions()
     delivered: set[bytes] = set()
-    unreachable: set[int] = set()
     for location, outputs in _batches(numbered):
         # A pid from a realm with more partitions has no home here. Any partition will refuse it.
         location = location._replace(partition=location.partition % partitions)

@@ -96,27 +96,31 @@ def inspect(
     )
 
 
-def bring_home(client: Client, jobs: Iterable[PactId]) -> Flow[bool]:
+def bring_home(client: Client, jobs: Iterable[PactId], patience: float | None = None) -> Flow[bool]:
     """A job that a turn or a run enqueued exists from that step on, but may be in an outbox still.
 
     Returns whether any of these is such a job, having carried the outboxes if one was not there.
     """
     born = sorted((job.location, job.local) for job in jobs if ids.is_born_in_redis(job.local))
+    lacking = set()
     for location, group in itertools.groupby(born, lambda each: each[0]):
-        if not (yield from _has_all(client, location, [local for _, local in group])):
-            for partition in range(client.known_partitions):
-                yield from courier.carry_now(client, partition)
-            break
+        if not (yield from _has_all(client, location, [local for _, local in group], patience)):
+            lacking.add(location.partition)
+    for origin in range(client.known_partitions) if lacking else ():
+        for partition in lacking & (yield from courier.carry_now(client, origin)):
+            raise Unavailable(f"A job may be on its way to partition {partition}, which is away.")
     return bool(born)
 
 
-def _has_all(client: Client, location: Location, locals_: list[str]) -> Flow[bool]:
+def _has_all(
+    client: Client, location: Location, locals_: list[str], patience: float | None
+) -> Flow[bool]:
     if location.partition >= (yield from client.partitions()):
         return False
     checks = [Plain(b"HEXISTS", client.key("pacts", location), local) for local in locals_]
     for first in range(0, len(checks), _CHECKS_PER_TRIP):
         some = checks[first : first + _CHECKS_PER_TRIP]
-        if not all((yield from client.execute(location.partition, some))):
+        if not all((yield from client.execute(location.partition, some, patience=patience))):
             return False
     return True
 

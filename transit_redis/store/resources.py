@@ -153,3 +153,9 @@ def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None
     for name, answer in answers.items():
         if answer.status == "found" and answer.writer != pid and not answer.has_retired:
             raise taken(name)
+
+
+def publish_children(client: Client, partition: int) -> Flow[None]:
+    """The names that a turn's children write can wait in the outbox of their partition."""
+    if (yield from client.partitions()) > 1:
+        yield from courier.carry_now(client, partition)

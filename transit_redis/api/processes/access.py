@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from transit_redis.api.resources import Reader, Snapshot
 from transit_redis.core import codec, mail
 from transit_redis.core.errors import Invalid, TooLarge, Unavailable, Uncertain
+from transit_redis.core.ids import PactId
 from transit_redis.core.resources import MAX_KEYS, key_bytes, read_declared
 from transit_redis.store.flow import Flow
-from transit_redis.store.resources import Answer, Changed, Query
+from transit_redis.store.resources import Answer, Changed, Query, publish_children
 
 if TYPE_CHECKING:
     from transit_redis.api.processes.kind import Kind
@@ -43,9 +44,10 @@ class Source:
 class Desk:
     """The resources of one visit."""
 
-    __slots__ = ("_declared", "_kind", "_pid", "_sources")
+    __slots__ = ("_declared", "_kind", "_pid", "_sources", "client")
 
     def __init__(self, kind: "Kind", pid: object, declared: str) -> None:
+        self.client = kind.app.client
         self._kind = kind
         self._pid = pid
         self._declared = declared
@@ -62,9 +64,7 @@ class Desk:
                     "resources=[Reads(...)] or [Writes(...)] to spawn or to @app.process."
                 )
             writer = str(self._pid) if is_own[name] else ""
-            self._sources[name] = Source(
-                Snapshot(self._kind.app.client, name, writer), is_own[name]
-            )
+            self._sources[name] = Source(Snapshot(self.client, name, writer), is_own[name])
         return self._sources[name]
 
 
@@ -91,7 +91,11 @@ class Access:
         """A write that can never commit has to fail the turn, or it would be tried for ever."""
         source = self.desk.source(self.written)
         if not source.is_known_writable:
-            yield from self.guarded(source.snapshot.read(Query(), "write"))
+            answer = yield from self.guarded(source.snapshot.read(Query(), "write"))
+            if answer.revision == 0:
+                # Or whoever hears of this write could look the name up, and find the last writer's.
+                partition = PactId.parse(answer.writer).location.partition
+                yield from self.guarded(publish_children(self.desk.client, partition))
             source.is_known_writable = True
 
     def conclude(self, pid: str, publishes: bool) -> tuple[bytes, list[bytes]]:

@@ -27,7 +27,7 @@ from transit_redis.core import ids, mail, options, units
 from transit_redis.core.errors import Invalid, NotFound, TooLarge
 from transit_redis.core.ids import Location, PactId, checked_name
 from transit_redis.core.options import Options
-from transit_redis.core.resources import TAKEN, Uses, checked_uses, write_declared
+from transit_redis.core.resources import TAKEN, Declared, Uses, checked_uses, write_declared
 from transit_redis.core.units import Duration
 from transit_redis.store import flow, keys
 from transit_redis.store import resources as store
@@ -62,7 +62,7 @@ class Scene(NamedTuple):
 class _Outputs:
     """What a turn and its `using` variants share."""
 
-    __slots__ = ("access", "brood", "is_open", "makers", "quits", "size", "withdraws")
+    __slots__ = ("access", "brood", "ends_visit", "is_open", "makers", "size", "withdraws")
 
     def __init__(self) -> None:
         self.makers: list[Callable[[], list[bytes]]] = []
@@ -70,7 +70,7 @@ class _Outputs:
         self.brood: Brood | None = None
         self.access: Access | None = None
         self.is_open = True
-        self.quits = False
+        self.ends_visit = False
         self.withdraws = False
 
 
@@ -227,7 +227,8 @@ class Turn:
         kind = app.kind_of_state(state)
         birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
         if uses := checked_uses(kind.resources, resources):
-            declared = flow.run(self.access().guarded(store.declare(app.client, uses)))
+            self._open().ends_visit = True  # The next turn may need to find what the child writes.
+            declared = flow.run(self.access().guarded(self._declare(uses)))
             for each in declared:
                 if each.replaces == TAKEN:
                     raise store.taken(each.name)
@@ -243,6 +244,11 @@ class Turn:
         spawn = mail.output("spawn", pid, "", self.pid, "", bytes(birth) + b"\n" + packed)
         self._add(lambda: [spawn, *outputs], len(packed))
         return Ref(app, pid, kind.name)
+
+    def _declare(self, uses: Uses) -> flow.Flow[list[Declared]]:
+        client = self.scene.kind.app.client
+        yield from store.publish_children(client, self.scene.pid.location.partition)
+        return (yield from store.declare(client, uses))
 
     @overload
     def view(self, name: str) -> View[Any]: ...
@@ -281,8 +287,10 @@ class Turn:
 
     def retire(self) -> None:
         """Makes this turn the last. Its state and its outputs commit."""
-        self._open().quits = True
-        self._add(lambda: [mail.output("quit", self.pid, "", self.pid, "", b"")])
+        self.spend(0, 1)
+        outputs = self._open()
+        outputs.ends_visit = True
+        outputs.makers.insert(0, lambda: [mail.output("quit", self.pid, "", self.pid, "", b"")])
 
     def spend(self, size: int, count: int = 0) -> None:
         outputs = self._open()

@@ -130,6 +130,8 @@ class _Visit:
                 pending = turn.close()
                 if access := pending and pending.access:
                     self._rerun = access.rerun
+            if pending and pending.brood:
+                await self._perform(pending.brood.admit_inputs(kind.app.client))
             outputs = (
                 [text for make in pending.makers for text in make()] if pending and reply[1] else []
             )
@@ -151,7 +153,7 @@ class _Visit:
                 method.cost = cost if method.cost is None else (method.cost + cost) / 2
             if pending and outputs:
                 timers_are_stale |= pending.withdraws
-                if pending.quits:
+                if pending.ends_visit:
                     return
         if len(inputs) >= kind.definition.inputs_wanted:
             kind.definition.inputs_wanted = min(4 * len(inputs), _MOST_INPUTS)
@@ -163,10 +165,8 @@ class _Visit:
         if access.rerun:
             raise access.rerun
         try:
-            if publishes and access.changes and self._kind.definition.is_async:
-                await flow.arun(access.check_writable())
-            elif publishes and access.changes:
-                flow.run(access.check_writable())
+            if publishes and access.changes:
+                await self._perform(access.check_writable())
         finally:
             self._rerun = access.rerun
         uses, writes = access.conclude(pid, publishes)
@@ -204,6 +204,12 @@ class _Visit:
         what = f"The result of {method.signature.name}"
         reply = outcome.write_success(value, what) if message.reply else b""
         return kind.dump(instance, foreign), (reply, True)
+
+    async def _perform(self, operation: flow.Flow[None]) -> None:
+        if self._kind.definition.is_async:
+            await flow.arun(operation)
+        else:
+            flow.run(operation)
 
     async def _awaited(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         return await coroutine if self._kind.definition.is_async else asyncio.run(coroutine)
