@@ -47,8 +47,9 @@ for i = 1, count do
     .. ARGV[args.rest + i - 1]
   if args.start ~= '' then
     local output = outbox.output('input', pid, '', '', '', letters[i])
-    -- Timers that fall due together fire in the order of their names.
-    local name = string.format('d%014x%03x', string.match(moment, '%d+$'), i - 1)
+    -- Timers that fall due together fire in the order of their names. An admission alone would not
+    -- be unique, since the count starts again if it is evicted.
+    local name = string.format('d%014x%s', string.match(moment, '%d+$'), id)
     timers.arm(timers.slot(process.id, name), output, partition.instant(args.start), true)
   end
 end

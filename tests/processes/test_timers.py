@@ -5,6 +5,9 @@ from datetime import timedelta
 import pytest
 
 from tests.processes.probes import Probe, act, progress, stall, step, within
+from transit_redis.core.ids import PactId
+from transit_redis.store.commands import Plain
+from transit_redis.store.flow import run
 from transit_redis.store.senders import Identity
 from transit_redis.testing import drain
 
@@ -117,3 +120,14 @@ def test_a_clients_messages_that_fall_due_together_keep_their_order(app, clock, 
     clock.advance(61)
     drain(app)
     assert probe.state().log == list(range(40))
+
+
+def test_a_delayed_message_replaces_no_other_if_admissions_are_counted_again(app, clock, probe):
+    home = PactId.parse(probe.pid).location
+    rewind = Plain(b"HSET", app.client.key("meta", home), "admissions", 9)
+    for number in range(2):
+        run(app.client.execute(home.partition, [rewind]))
+        probe.using(delay=60).send(Probe.note, number)
+    clock.advance(61)
+    drain(app)
+    assert sorted(probe.state().log) == [0, 1]
