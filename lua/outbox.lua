@@ -85,26 +85,17 @@ function outbox.confirm(channel, through, wait)
   end
 end
 
--- Up to `limit` channels that sort before `bound`, found by jumping from each to the next.
-function outbox.channels(bound, limit)
-  local channels, after = {}, '-'
-  for i = 1, limit do
-    local member = redis.call('ZRANGEBYLEX', keys.outbox, after, bound, 'LIMIT', 0, 1)[1]
-    if not member then
-      break
-    end
-    channels[i] = string.match(member, '^[^\1]*')
-    after = '[' .. channels[i] .. '\2'
-  end
-  return channels
-end
-
 -- The channels are only an index of the outbox. If that was evicted, it is made again in steps.
 function outbox.restore_channels(limit)
-  if redis.call('EXISTS', keys.channels) == 0 then
-    for _, channel in ipairs(outbox.channels('+', limit)) do
-      redis.call('ZADD', keys.channels, partition.integer(partition.now), channel)
+  local after = '-'
+  for _ = 1, redis.call('EXISTS', keys.channels) == 0 and limit or 0 do
+    local member = redis.call('ZRANGEBYLEX', keys.outbox, after, '+', 'LIMIT', 0, 1)[1]
+    if not member then
+      return
     end
+    local channel = string.match(member, '^[^\1]*')
+    redis.call('ZADD', keys.channels, partition.integer(partition.now), channel)
+    after = '[' .. channel .. '\2'
   end
 end
 

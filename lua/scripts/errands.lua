@@ -1,8 +1,8 @@
 -- flags: allow-oom
 -- A courier's round: it confirms what it has carried, and takes what is due.
 -- The rest of ARGV is a channel, the last number that was delivered, and how long its rest waits.
---   args.take  "due"; "all", with channels that are waiting or being carried; "queues", all but
---              those of processes; or "none"
+--   args.take  "due"; "all", with channels that are waiting or being carried; or a client's choice
+--              of channels, joined by spaces
 -- Returns {milliseconds until more is due or -1, the queues whose agendas are due, {channel,
 -- number, output, number, output, ...} for each channel taken, the last number given out}.
 local outbox = require('outbox')
@@ -26,11 +26,16 @@ end
 outbox.restore_channels(OUTPUTS_PER_CALL)
 
 local now = partition.integer(partition.now)
-local taken, size = {}, 0
-local most = args.take == 'none' and 0 or OUTPUTS_PER_CALL
--- A channel to a partition starts with a dot, which sorts just before a slash.
-local channels = args.take == 'queues' and outbox.channels('(/', most) or redis.call(
-  'ZRANGEBYSCORE', keys.channels, '-inf', args.take == 'all' and '+inf' or now, 'LIMIT', 0, most)
+local is_round = args.take == 'due' or args.take == 'all'
+local channels, taken, size = {}, {}, 0
+if is_round then
+  channels = redis.call('ZRANGEBYSCORE', keys.channels, '-inf',
+    args.take == 'all' and '+inf' or now, 'LIMIT', 0, OUTPUTS_PER_CALL)
+else
+  for channel in string.gmatch(args.take, '%S+') do
+    channels[#channels + 1] = outbox.has(channel) and channel or nil
+  end
+end
 local share = math.max(1, math.floor(OUTPUTS_PER_CALL / math.max(#channels, 1)))
 for _, channel in ipairs(channels) do
   if size >= BYTES_PER_CALL then
@@ -47,7 +52,10 @@ for _, channel in ipairs(channels) do
     size = size + #output
   end
   taken[#taken + 1] = load
-  redis.call('ZADD', keys.channels, partition.integer(partition.now + CARRY_WITHIN), channel)
+  -- A client leaves what joins the channel meanwhile, so it must not put the couriers off.
+  if is_round then
+    redis.call('ZADD', keys.channels, partition.integer(partition.now + CARRY_WITHIN), channel)
+  end
 end
 
 local due = math.huge

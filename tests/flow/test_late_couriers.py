@@ -1,17 +1,24 @@
 """A handler's jobs may still be in an outbox when others come to depend on them."""
 
 import itertools
+from dataclasses import dataclass
 
 import pytest
 
 from tests.flow.helpers import statuses
 from tests.jobs.tasks import recorder
-from transit_redis import Unavailable, current_job
+from tests.processes.conftest import batching
+from transit_redis import Turn, Unavailable, current_job
+from transit_redis.api import interrupts
+from transit_redis.api.context import TimedOut
+from transit_redis.api.watchdog import Watchdog
 from transit_redis.core import mail
-from transit_redis.core.ids import Location
-from transit_redis.store import courier
+from transit_redis.core.ids import Location, PactId
+from transit_redis.store import courier, jobs, requests
 from transit_redis.store.flow import run
 from transit_redis.testing import drain, draining
+
+__all__ = ["batching"]
 
 ONLY = ["together", "apart"]
 
@@ -209,3 +216,135 @@ def test_an_inputs_old_outcome_does_not_fail_a_dependant_that_was_retried(app, c
         dependant.retry()
     drain(app)
     assert statuses([source, dependant]) == ["succeeded"] * 2
+
+
+def test_a_child_is_found_beside_one_that_fills_a_couriers_load(app):
+    small, large = recorder(app, queue="far")[0], recorder(app, "large", queue="far", key="k")[0]
+
+    @app.task
+    def parent():
+        child = current_job().enqueue(small)
+        current_job().enqueue(large, b"x" * 1_100_000)
+        return child.id
+
+    for _ in range(3):
+        job = parent.enqueue()
+        run_parents(app)
+        assert app.job(job.result(0)).cancel()
+
+
+def test_what_a_callers_carrying_leaves_is_due_for_a_courier_at_once(app, monkeypatch):
+    source = recorder(app, queue="far")[0].enqueue()
+    drain(app)
+    carry, waits = courier._carry, []
+
+    def look_meanwhile(client, origin, *rest):
+        waits.append(run(client.call("errands", Location(origin, ""), {"take": ""}))[0])
+        return carry(client, origin, *rest)
+
+    monkeypatch.setattr(courier, "_carry", look_meanwhile)
+    recorder(app, "dependant")[0].using(after=source).enqueue()
+    assert set(waits) == {0}
+
+
+@pytest.mark.parametrize("home", range(3))
+def test_a_retry_is_not_failed_by_an_outcome_that_was_still_to_be_asked_for(
+    app, clock, monkeypatch, home
+):
+    monkeypatch.setattr(requests, "_turns", itertools.count(home))
+    source = recorder(app, queue="far")[0].enqueue()
+    clock.advance(1)
+    later = recorder(app, "dependant", queue="other")[0].using(after=source)
+    parent = app.task(name="parent")(lambda: current_job().enqueue(later).id).enqueue()
+    run_parents(app)
+    dependant = app.job(parent.result(0))
+    assert (dependant.cancel(), source.cancel()) == (True, True)
+    assert app.bulk("retry", "cancelled").done == 2
+    drain(app)
+    assert statuses([source, dependant]) == ["succeeded"] * 2
+
+
+@pytest.fixture
+def chain(app):
+    """A process whose turns each enqueue a job after the last turn's, and what those have noted."""
+    record, seen = recorder(app, queue="far")
+
+    @app.process(retries=0)
+    @dataclass
+    class Chain:
+        last: str = ""
+
+        def link(self, turn: Turn, key: str | None = None) -> None:
+            task = record.using(key=key, after=self.last or [])
+            self.last = turn.enqueue(task, turn.number).id
+
+    # In the last partition, which is not that of keyed jobs if there are several.
+    ref = max((app.spawn(Chain()) for _ in range(3)), key=lambda ref: ref.pid.split(".")[1])
+    return ref, seen
+
+
+def test_a_visits_own_jobs_are_not_looked_for_in_the_outboxes(app, chain, batching, monkeypatch):
+    ref, seen = chain
+    sought, bring_home = [], jobs.bring_home
+    monkeypatch.setattr(jobs, "bring_home", lambda *args: sought.append(1) or bring_home(*args))
+    ref.send_many("link", [()] * 20)
+    drain(app)
+    assert seen == list(range(1, 21))
+    assert len(sought) < 5
+
+
+def test_a_keyed_job_does_not_overtake_its_input_from_the_turn_before(app, chain, batching):
+    ref, seen = chain
+    ref.send_many("link", [(None,), (None,), (None,), ("k",)])
+    run_parents(app)
+    home = PactId.parse(ref.pid).location.partition
+    run(courier.carry_now(app.client, home, [0]))
+    for _ in ("the request", "its answer"):
+        for origin in (0, home):
+            run(courier.carry_now(app.client, origin, {home, 0} - {origin}))
+    drain(app)
+    assert seen == [1, 2, 3, 4]
+
+
+def test_a_slow_outbox_does_not_time_out_a_handler_that_has_returned(app, chain, monkeypatch):
+    runs, carried = [], []
+
+    def outlast_timeouts(*_):
+        carried.append(runs[-1])
+        interrupts.interrupt(runs[-1], TimedOut)
+        yield from ()
+
+    (ref, seen), plain = chain, recorder(app, "plain")[0]
+    ref.send("link")
+    drain(app)
+
+    def parent():
+        current_job().enqueue(plain.using(after=source))
+
+    async def aparent():
+        parent()
+
+    source = plain.enqueue()
+    parents = [app.task(each, timeout=60, retries=0).enqueue() for each in (parent, aparent)]
+    ref.send("link")
+    monkeypatch.setattr(Watchdog, "watch", lambda _, run: runs.append(run))
+    monkeypatch.setattr(jobs, "bring_home", outlast_timeouts)
+    assert drain(app).errors == []
+    assert (statuses(parents), seen) == (["succeeded"] * 2, [1, 2])
+    assert len(carried) == (3 if app.client.known_partitions > 1 else 0)
+
+
+def test_an_outbox_that_is_away_keeps_no_other_from_being_carried(app, monkeypatch):
+    tried = []
+
+    def away(client, origin, destinations, patience):
+        tried.append((origin, patience))
+        raise Unavailable("It is away.")
+
+    record = recorder(app, queue="far")[0]
+    parent = app.task(name="parent")(lambda: current_job().enqueue(record).id).enqueue()
+    run_parents(app)
+    monkeypatch.setattr(courier, "carry_now", away)
+    with pytest.raises(Unavailable, match="It is away"):
+        run(jobs.bring_home(app.client, [PactId.parse(parent.result(0))], 1))
+    assert tried == [(0, 1), (1, 0), (2, 0)][: app.client.known_partitions]

@@ -5,7 +5,7 @@ from enum import Enum
 
 import pytest
 
-from tests.processes.probes import progress, within
+from tests.processes.probes import Probe, act, progress, within
 from transit_redis import Incompatible, Reject, Turn
 from transit_redis.testing import drain
 
@@ -179,3 +179,21 @@ def test_a_message_to_a_bare_pid_reaches_a_subclass_with_revisions_of_its_own(ap
     sub = app.spawn(Sub())
     within(app, probe, lambda turn: turn.send(sub.pid, getattr(Base, method)))
     assert sub.state().seen == method
+
+
+def test_a_message_to_a_bare_pid_waits_for_new_code_though_a_subclass_is_older(open_app):
+    @dataclass
+    class Base(Old): ...
+
+    @dataclass
+    class Sub(Base): ...
+
+    old, new = open_app(), open_app()
+    old.process(Old, name="Account", queue="accounts")
+    new.process(Base, name="Account", queue="accounts", revision=2)
+    new.process(Sub)
+    new.process(Probe)
+    account = old.spawn(Old())
+    act(new.spawn(Probe()), lambda turn: turn.send(account.pid, Base.add, 1))
+    assert drain(new, queues=["default"]).errors == []
+    assert (drain(old).turns, progress(account)) == (0, ("waiting", 1, 0))

@@ -21,7 +21,7 @@ from transit_redis import (
     Writes,
     testing,
 )
-from transit_redis.store import courier, resources
+from transit_redis.store import courier, keys, resources
 from transit_redis.testing import draining
 
 NAMES = ["stock", "prices", "a name: with. {anything}", "é"]
@@ -221,3 +221,28 @@ def test_a_turn_finds_a_resource_whose_writer_the_last_turn_spawned(app, batchin
         for use in (Writes(name), Reads(name)):
             call(parent, lambda turn, use=use: turn.spawn(Scripted(), resources=[use]))
     assert (testing.drain(app).errors, parent.state().turns) == ([], 2 * len(NAMES))
+
+
+def test_only_a_turn_that_needs_a_name_waits_for_its_partition(server, realm, monkeypatch):
+    def unreachable(client, origin, destinations):
+        yield from ()
+        return set(destinations)
+
+    with App(server.url, realm, partitions=16) as app:
+        clock = testing.clock(equip(app))
+        parent = app.spawn(Scripted())
+        name = next(n for n in NAMES if f".{keys.partition_for(n, 16)}." not in parent.pid)
+        spawned = call(parent, lambda turn: turn.spawn(Scripted(), resources=[Writes(name)]))
+        testing.drain(app)
+        monkeypatch.setattr(courier, "carry_now", unreachable)
+        optional = [Reads(name, required=False)]
+        spawn = call(parent, lambda turn: turn.spawn(Scripted(), resources=optional))
+        write = call(spawned.result(0), lambda turn: turn.write(name).update({"k": 1}))
+        assert testing.drain(app).errors == []
+        assert spawn.result(0).info().status == "idle"
+        with pytest.raises(TimeoutError):
+            write.result(0)
+        monkeypatch.undo()
+        clock.advance(1)
+        testing.drain(app)
+        assert write.result(0) is None

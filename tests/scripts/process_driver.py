@@ -235,7 +235,7 @@ class Processes:
         """One round of a courier."""
         for channel, outputs in self.errands()[2].items():
             done = sum(self.deliver(outputs))
-            self.errands("none", [channel, outputs[done - 1][:16] if done else "", 0])
+            self.errands("", [channel, outputs[done - 1][:16] if done else "", 0])
 
     def undelivered(self):
         """The reason, source, destination and subject of each, oldest first."""

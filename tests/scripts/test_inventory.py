@@ -46,7 +46,7 @@ def test_what_is_replaced_or_removed_in_the_ordinary_way_is_no_loss(queue):
         pid, alarm(pid, pid, "t", 5), alarm(pid, pid, "u", 5), output("disarm", pid, name="u")
     )
     here.fire(5)
-    here.errands("none", ["b.1.q", "9" * 16, 0])
+    here.errands("", ["b.1.q", "9" * 16, 0])
     here.carry()
     here.operate(pid, "retire")
     here.fire()

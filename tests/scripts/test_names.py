@@ -71,7 +71,7 @@ def test_a_name_is_freed_in_its_own_partition(queue):
     for _ in range(2):
         (unbind,) = here.errands()[2][".1."]
         assert unbind[16:] == output("unbind", pid, ".1.", name="young")
-        here.errands("none", [".1.", unbind[:16], 0])
+        here.errands("", [".1.", unbind[:16], 0])
         here.fire()
 
 

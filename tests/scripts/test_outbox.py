@@ -13,7 +13,7 @@ def test_outputs_wait_in_order_until_they_are_confirmed(queue):
     source, to = here.spawn(), far.spawn()
     texts = [message(source, to, body) for body in (b"c", b"b", b"a")]
     here.emit(source, *texts)
-    assert (queue.redis("DEL", "errand"), here.errands("none")) == (1, (0, [], {}))
+    assert (queue.redis("DEL", "errand"), here.errands("")) == (1, (0, [], {}))
     wait, _, loads = here.errands("due")
     assert (wait, [each[16:] for each in loads[to]]) == (2000, texts)
     here.emit(source, message(source, to, b"d"))
@@ -39,7 +39,7 @@ def test_a_stale_courier_repeats_nothing_and_drops_nothing(queue):
     here.emit(source, message(source, to, b"d"))
     before = far.queue.dump()
     assert (here.deliver(stale), far.queue.dump()) == ([1, 1], before)
-    here.errands("none", [to, stale[1][:16], 0])
+    here.errands("", [to, stale[1][:16], 0])
     here.carry()
     assert (visit.bodies, far.mailbox(to)) == ([b"a", b"b", b"c"], [b"d"])
 
@@ -135,7 +135,7 @@ def test_a_job_waits_only_for_outputs_to_its_own_queue_unless_its_input_is_elsew
     assert emit(job(pid, "a.0.far"), job(pid, "b.0.q"), message(pid, "e.1.q")) == [b"b"]
     assert emit(follower) == []
     for channel, load in here.errands()[2].items():
-        here.errands("none", [channel, load[0][:16], 0])
+        here.errands("", [channel, load[0][:16], 0])
     assert emit(job(pid, "d.0.q")) == []
     here.carry()
     assert (claimed(queue.claim(10)), queue.redis("EXISTS", "outbox_ends")) == ([b"c", b"d"], 0)

@@ -41,7 +41,10 @@ class Brood:
         self._partition = partition
         self.size = 0
         self.children: dict[PactId, Child] = {}
-        self._strangers: set[PactId] = set()
+        self.strangers: set[PactId] = set()
+        """The inputs that are not of this brood."""
+        self.far_strangers: set[PactId] = set()
+        """Those that a job in another partition awaits."""
 
     def draft(
         self, task: "Task[..., Any]", local: str, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -70,11 +73,17 @@ class Brood:
             if sibling := self.children.get(source):
                 sibling.followed_by("arrive", str(child.id), len(after), index)
             else:
-                self._strangers.add(source)
+                self.strangers.add(source)
+                if source.location.partition != child.id.location.partition:
+                    self.far_strangers.add(source)
         self.children[child.id] = child
 
-    def admit_inputs(self, client: Client) -> Flow[None]:
-        """An input in another partition's outbox could arrive after the job that awaits it."""
-        with suppress(TransitError):
-            if self._strangers and (yield from client.partitions()) > 1:
-                yield from jobs.bring_home(client, self._strangers, _PATIENCE)
+
+def admit_inputs(client: Client, strangers: set[PactId]) -> Flow[None]:
+    """An input in another partition's outbox could arrive after the job that awaits it.
+
+    It is done once the handler has returned, so that the handler's timeout cannot interrupt it.
+    """
+    with suppress(TransitError):
+        if strangers and (yield from client.partitions()) > 1:
+            yield from jobs.bring_home(client, strangers, _PATIENCE)

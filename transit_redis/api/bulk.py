@@ -118,8 +118,7 @@ class Bulk:
         in_order = sorted(page.jobs, key=lambda job: job.enqueued_at)
         pacts, replies = [PactId.parse(job.id) for job in in_order], Counter[bytes]()
         if self.action == "retry":
-            for partition in {pact.location.partition for pact in pacts}:
-                yield from jobs.carry_old_outcomes(client, partition)
+            yield from jobs.carry_old_outcomes(client, {pact.location.partition for pact in pacts})
         flags = [b"spare"] * (self.action == "cancel" and Status.RUNNING not in self.statuses)
         for first in range(0, len(pacts), _JOBS_PER_PIPELINE):
             some = pacts[first : first + _JOBS_PER_PIPELINE]

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transit_redis.api import failures, interrupts
+from transit_redis.api.brood import Brood, admit_inputs
 from transit_redis.api.context import Interrupted, running
 from transit_redis.api.task import Definition
 from transit_redis.core import codec, mail, retry
@@ -20,7 +21,6 @@ from transit_redis.store.exchange import Verdict
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
-    from transit_redis.api.brood import Brood
 
 
 class Plan:
@@ -63,12 +63,12 @@ class Plan:
                 value = self.function(*args, **kwargs)
                 if value is not None and inspect.iscoroutine(value):
                     value = asyncio.run(value)  # An `async def` under a sync decorator.
-                if run.brood:
-                    flow.run(run.brood.admit_inputs(self.app.client))
             finally:
                 run.target = None
                 if run.interruption:
                     interrupts.let_land()
+            if run.brood:
+                flow.run(admit_inputs(self.app.client, run.brood.strangers))
         except BaseException as error:
             return failures.fail(run, error)
         return _succeed(run, value)
@@ -84,10 +84,10 @@ class Plan:
             try:
                 run.target = asyncio.current_task()
                 value = await self.function(*args, **kwargs)
-                if run.brood:
-                    await flow.arun(run.brood.admit_inputs(self.app.client))
             finally:
                 run.target = None
+            if run.brood:
+                await flow.arun(admit_inputs(self.app.client, run.brood.strangers))
         except BaseException as error:
             return failures.fail(run, error)
         return _succeed(run, value)

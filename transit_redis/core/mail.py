@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from transit_redis.core.ids import PROCESS_PREFIX, Location
@@ -107,7 +107,7 @@ class Input(NamedTuple):
     method: str
     """Empty if it is a timer that was cancelled after it had fired."""
     revision: str
-    """That of the sender's code."""
+    """That of the sender's code, or else `revisions`."""
     about: str
     """For an outcome: see `about`."""
     split: str
@@ -121,6 +121,18 @@ class Input(NamedTuple):
         head, _, body = text.partition(b"\n")
         return cls._make([*head.decode().split("\t"), body])
 
+    def sent_by(self, kind: str) -> int:
+        """The revision that the sender's code has of the recipient's class, or 0."""
+        if self.revision.isdigit():
+            return int(self.revision)
+        parts = self.revision.split("\x1f")
+        return int(dict(zip(parts[::2], parts[1::2], strict=True)).get(kind, 0))
+
+
+def revisions(by_kind: Mapping[str, int]) -> str:
+    """For a sender that cannot tell which of these classes the recipient has."""
+    return "\x1f".join(f"{kind}\x1f{revision}" for kind, revision in by_kind.items())
+
 
 def about(outcome_id: str, task: str) -> str:
     """An outcome's id, and the task that it is of if it is a job's."""
@@ -131,7 +143,7 @@ def read_about(text: str) -> tuple[str, str]:
     return text.partition("\x1f")[::2]
 
 
-def letter_head(method: str, revision: int, about: str = "", split: int = 0) -> str:
+def letter_head(method: str, revision: int | str, about: str = "", split: int = 0) -> str:
     """An input's header from the method on."""
     return f"{method}\t{revision}\t{about}\t{split}\t\n"
 

@@ -124,7 +124,8 @@ def _ask_at_once(client: Client, kind: Kind, location: Location) -> Flow[None]:
         job.location != location for job in kind.after
     ):
         with suppress(TransitError):
-            yield from courier.carry_now(client, location.partition)
+            homes = {job.location.partition for job in kind.after}
+            yield from courier.carry_now(client, location.partition, homes)
 
 
 def enqueue(

@@ -1,5 +1,6 @@
 """Fires a partition's due timers, and carries its outbox. Any number of couriers may, at once."""
 
+from collections.abc import Iterable
 from itertools import compress, takewhile
 from typing import Any, NamedTuple
 
@@ -40,23 +41,29 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> F
         progressed, take = progressed or bool(fires) or any(confirmations[1::3]), "due"
 
 
-def carry_now(client: Client, partition: int) -> Flow[set[int]]:
-    """For a client that cannot wait for a worker: carries all that is there now for queues.
-
-    Returns the partitions that it could not reach.
+def carry_now(
+    client: Client, origin: int, destinations: Iterable[int], patience: float | None = None
+) -> Flow[set[int]]:
+    """For a client that cannot wait for a worker: carries all that is there now for the queues and
+    names of those partitions. Returns the ones that it could not reach.
     """
+    wanted = {b".%d." % partition for partition in destinations}
     confirmations: list[Any] = []
     unreachable: set[int] = set()
-    take, end = "queues", 0
-    while True:
-        call = Call("errands", Location(partition, ""), {"take": take}, confirmations, _has_outputs)
-        ((_, _, channels, last),) = yield from client.execute(partition, [call])
+    end = 0
+    while wanted or confirmations:
+        args = {"take": b" ".join(sorted(wanted))}
+        call = Call("errands", Location(origin, ""), args, confirmations, _has_outputs)
+        ((_, _, channels, last),) = yield from client.execute(origin, [call], patience=patience)
         if not channels:
-            return unreachable
+            break
         end = end or int(last)
-        confirmations = yield from _carry(client, partition, channels, unreachable)
-        if not any(number and int(number) < end for number in confirmations[1::3]):
-            take = "none"
+        confirmations = yield from _carry(client, origin, channels, unreachable)
+        for first in range(0, len(confirmations), 3):
+            name, number, hold = confirmations[first : first + 3]
+            if hold or int(number) >= end:
+                wanted.remove(name)
+    return unreachable
 
 
 def _has_outputs(reply: list[Any]) -> bool:

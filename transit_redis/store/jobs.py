@@ -106,9 +106,16 @@ def bring_home(client: Client, jobs: Iterable[PactId], patience: float | None = 
     for location, group in itertools.groupby(born, lambda each: each[0]):
         if not (yield from _has_all(client, location, [local for _, local in group], patience)):
             lacking.add(location.partition)
+    failure = None
     for origin in range(client.known_partitions) if lacking else ():
-        for partition in lacking & (yield from courier.carry_now(client, origin)):
-            raise Unavailable(f"A job may be on its way to partition {partition}, which is away.")
+        try:
+            for away in (yield from courier.carry_now(client, origin, lacking, patience)):
+                raise Unavailable(f"A job may be on its way to partition {away}, which is away.")
+        except (Unavailable, Uncertain) as error:
+            # The other outboxes get one try each, so that a dead master costs one wait.
+            failure, patience = failure or error, 0
+    if failure:
+        raise failure
     return bool(born)
 
 
@@ -125,10 +132,13 @@ def _has_all(
     return True
 
 
-def carry_old_outcomes(client: Client, partition: int) -> Flow[None]:
+def carry_old_outcomes(client: Client, origins: set[int]) -> Flow[None]:
     """Before a retry, or an input's last outcome could arrive after it and fail the new run."""
-    with suppress(Uncertain):
-        yield from courier.carry_now(client, partition)
+    reachable = set(range((yield from client.partitions())))
+    for _ in ("requests for outcomes", "their answers"):
+        for origin in origins:
+            with suppress(Uncertain):
+                reachable -= yield from courier.carry_now(client, origin, reachable)
 
 
 def gather(client: Client, job: PactId, total: int) -> Flow[list[bytes]]:
@@ -185,7 +195,7 @@ def act(
     """Runs `cancel`, `retry` or `delete`, and returns its word for what it found."""
     yield from client.locate(job.location)
     if script == "retry":
-        yield from carry_old_outcomes(client, job.location.partition)
+        yield from carry_old_outcomes(client, {job.location.partition})
     else:
         yield from bring_home(client, [job])
     (reply,) = yield from act_on_each(client, script, [job], flags)

@@ -5,7 +5,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from transit_redis.core import units
-from transit_redis.core.errors import Conflict, Expired, HistoryLost, NotFound, TransitError
+from transit_redis.core.errors import (
+    Conflict,
+    Expired,
+    HistoryLost,
+    NotFound,
+    TransitError,
+    Unavailable,
+)
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.resources import TAKEN, Declared, Reads, Writes
 from transit_redis.store import courier, keys
@@ -147,7 +154,7 @@ def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None
     partition, answers = PactId.parse(pid).location.partition, {}
     with suppress(TransitError):
         if names := [each.name for each in declared if each.is_written and each.home != partition]:
-            yield from courier.carry_now(client, partition)
+            yield from carry_names(client, partition, names)
         for name in names:
             answers[name] = yield from ask(client, name, Query())
     for name, answer in answers.items():
@@ -155,7 +162,11 @@ def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None
             raise taken(name)
 
 
-def publish_children(client: Client, partition: int) -> Flow[None]:
-    """The names that a turn's children write can wait in the outbox of their partition."""
-    if (yield from client.partitions()) > 1:
-        yield from courier.carry_now(client, partition)
+def carry_names(client: Client, partition: int, names: Iterable[str]) -> Flow[None]:
+    """A name that a process of this partition writes can still be in the partition's outbox."""
+    yield from client.partitions()
+    homes = {_home(client, name) for name in names} - {partition}
+    for away in (yield from courier.carry_now(client, partition, homes)):
+        raise Unavailable(
+            f"A resource's name may be on its way to partition {away}, which is away."
+        )

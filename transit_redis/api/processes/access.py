@@ -10,7 +10,7 @@ from transit_redis.core.errors import Invalid, TooLarge, Unavailable, Uncertain
 from transit_redis.core.ids import PactId
 from transit_redis.core.resources import MAX_KEYS, key_bytes, read_declared
 from transit_redis.store.flow import Flow
-from transit_redis.store.resources import Answer, Changed, Query, publish_children
+from transit_redis.store.resources import Answer, Changed, Query, carry_names
 
 if TYPE_CHECKING:
     from transit_redis.api.processes.kind import Kind
@@ -95,7 +95,7 @@ class Access:
             if answer.revision == 0:
                 # Or whoever hears of this write could look the name up, and find the last writer's.
                 partition = PactId.parse(answer.writer).location.partition
-                yield from self.guarded(publish_children(self.desk.client, partition))
+                yield from self.guarded(carry_names(self.desk.client, partition, [self.written]))
             source.is_known_writable = True
 
     def conclude(self, pid: str, publishes: bool) -> tuple[bytes, list[bytes]]:

@@ -67,7 +67,7 @@ class Addressed:
     """A method that has been checked against a process's class, as far as this app has it."""
 
     method: str
-    revision: int
+    revision: int | str
     signature: Signature
     kind: str
     """What the process must be, or empty if that is not known."""
@@ -81,10 +81,9 @@ def address(app: "App", kind_name: str, method: object) -> Addressed:
         found = kinds[0].method(method)
         # Behind a bare pid there may be any of them or a subclass, with revisions of its own.
         classes = tuple(kind.cls for kind in kinds)
-        possible = [kind for kind in app.kinds.values() if issubclass(kind.cls, classes)]
-        revision = min(kind.revision for kind in possible)
-        sure_kind = possible[0].name if len(possible) == 1 else ""
-        return Addressed(found.name, revision, found.signature, sure_kind)
+        possible = {k.name: k.revision for k in app.kinds.values() if issubclass(k.cls, classes)}
+        sure_kind = kinds[0].name if len(possible) == 1 else ""
+        return Addressed(found.name, mail.revisions(possible), found.signature, sure_kind)
     if not (isinstance(method, str) and method.isidentifier() and not method.startswith("_")):
         raise Invalid(
             f"This app lacks the class of that process, so name the method, not {method!r:.80}."

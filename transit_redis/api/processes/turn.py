@@ -27,7 +27,14 @@ from transit_redis.core import ids, mail, options, units
 from transit_redis.core.errors import Invalid, NotFound, TooLarge
 from transit_redis.core.ids import Location, PactId, checked_name
 from transit_redis.core.options import Options
-from transit_redis.core.resources import TAKEN, Declared, Uses, checked_uses, write_declared
+from transit_redis.core.resources import (
+    TAKEN,
+    Declared,
+    Uses,
+    Writes,
+    checked_uses,
+    write_declared,
+)
 from transit_redis.core.units import Duration
 from transit_redis.store import flow, keys
 from transit_redis.store import resources as store
@@ -227,7 +234,8 @@ class Turn:
         kind = app.kind_of_state(state)
         birth, packed = kind.birth(name, lifetime, settle_within), kind.dump(state, {})
         if uses := checked_uses(kind.resources, resources):
-            self._open().ends_visit = True  # The next turn may need to find what the child writes.
+            # The next turn may need to find what the child writes.
+            self._open().ends_visit |= any(isinstance(use, Writes) for use in uses)
             declared = flow.run(self.access().guarded(self._declare(uses)))
             for each in declared:
                 if each.replaces == TAKEN:
@@ -247,7 +255,8 @@ class Turn:
 
     def _declare(self, uses: Uses) -> flow.Flow[list[Declared]]:
         client = self.scene.kind.app.client
-        yield from store.publish_children(client, self.scene.pid.location.partition)
+        looked_up = [use.name for use in uses if isinstance(use, Writes) or use.required]
+        yield from store.carry_names(client, self.scene.pid.location.partition, looked_up)
         return (yield from store.declare(client, uses))
 
     @overload

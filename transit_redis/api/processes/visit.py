@@ -9,6 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.api import failures, interrupts
+from transit_redis.api.brood import Brood, admit_inputs
 from transit_redis.api.executor import Plan, Run
 from transit_redis.api.processes import outcome, steps
 from transit_redis.api.processes.access import Access, Desk, Rerun
@@ -67,6 +68,8 @@ class _Visit:
         self._proposals: list[bytes] = []
         self._need = ""
         self._rerun: Rerun | None = None
+        self._jobs: set[PactId] = set()
+        self._strangers: set[PactId] = set()
 
     async def take_turns(self, target: "interrupts.Target | None") -> BaseException | None:
         """Sets the run's verdict and report, and returns what a method raised."""
@@ -79,6 +82,8 @@ class _Visit:
                 run.target = None
                 if run.interruption:
                     interrupts.let_land()
+                if self._strangers:
+                    await self._perform(admit_inputs(self._kind.app.client, self._strangers))
         except BaseException as raised:
             error = raised
         verdict = exchange.YIELD
@@ -120,8 +125,9 @@ class _Visit:
             if done and not _fits(method, message, stop_at - now, size, timers_are_stale):
                 kind.definition.inputs_wanted = 2 * done
                 return
-            if message.method and not (method and int(message.revision) <= kind.revision):
-                self._need = str(Need(kind.name, revision, message.method, int(message.revision)))
+            sent_by = message.sent_by(kind.name)
+            if message.method and not (method and sent_by <= kind.revision):
+                self._need = str(Need(kind.name, revision, message.method, sent_by))
                 return
             turn = Turn(scene, process.turns + done + 1, message)
             try:
@@ -130,8 +136,8 @@ class _Visit:
                 pending = turn.close()
                 if access := pending and pending.access:
                     self._rerun = access.rerun
-            if pending and pending.brood:
-                await self._perform(pending.brood.admit_inputs(kind.app.client))
+            if pending and pending.brood and reply[1] and not self._adopt(pending.brood):
+                return
             outputs = (
                 [text for make in pending.makers for text in make()] if pending and reply[1] else []
             )
@@ -157,6 +163,14 @@ class _Visit:
                     return
         if len(inputs) >= kind.definition.inputs_wanted:
             kind.definition.inputs_wanted = min(4 * len(inputs), _MOST_INPUTS)
+
+    def _adopt(self, brood: Brood) -> bool:
+        """False if a job could overtake an earlier turn's. That turn must then commit first."""
+        if not self._jobs.isdisjoint(brood.far_strangers):
+            return False
+        self._strangers |= brood.strangers - self._jobs
+        self._jobs.update(brood.children)
+        return True
 
     async def _conclude(
         self, access: Access, pid: str, publishes: bool, outputs: list[bytes]
