@@ -1,6 +1,7 @@
 """No test uses a default URL: each is given a server that the tests started, and its own realm."""
 
 import compileall
+import gc
 import os
 import uuid
 
@@ -30,6 +31,11 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         for folder in ("transit_redis", "worker", "chaos", "tests/apps"):
             compileall.compile_dir(ROOT / folder, quiet=1)
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would search thousands of tests and their modules."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

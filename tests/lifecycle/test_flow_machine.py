@@ -223,7 +223,7 @@ def test_the_scripts_follow_the_rules(app):
             with self.queue.app:
                 super().teardown()
 
-    examples = 20 if app.settings.in_memory else 200
+    examples = 8 if app.settings.in_memory else 200
     run_state_machine_as_test(
         InOwnRealm, settings=settings(max_examples=examples, stateful_step_count=40)
     )

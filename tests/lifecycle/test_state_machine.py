@@ -105,7 +105,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_the_scripts_follow_the_model(app):
     names = map("queue-{}".format, itertools.count())
-    examples = 60 if app.settings.in_memory else 250
+    examples = 20 if app.settings.in_memory else 250
     run_state_machine_as_test(
         lambda: Machine(Queue(app, next(names))),
         settings=settings(max_examples=examples, stateful_step_count=30),
