@@ -332,19 +332,3 @@ def test_a_slow_outbox_does_not_time_out_a_handler_that_has_returned(app, chain,
     assert drain(app).errors == []
     assert (statuses(parents), seen) == (["succeeded"] * 2, [1, 2])
     assert len(carried) == (3 if app.client.known_partitions > 1 else 0)
-
-
-def test_an_outbox_that_is_away_keeps_no_other_from_being_carried(app, monkeypatch):
-    tried = []
-
-    def away(client, origin, destinations, patience):
-        tried.append((origin, patience))
-        raise Unavailable("It is away.")
-
-    record = recorder(app, queue="far")[0]
-    parent = app.task(name="parent")(lambda: current_job().enqueue(record).id).enqueue()
-    run_parents(app)
-    monkeypatch.setattr(courier, "carry_now", away)
-    with pytest.raises(Unavailable, match="It is away"):
-        run(jobs.bring_home(app.client, [PactId.parse(parent.result(0))], 1))
-    assert tried == [(0, 1), (1, 0), (2, 0)][: app.client.known_partitions]

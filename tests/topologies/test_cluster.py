@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.apps.actors import Actor, AsyncActor
+from tests.apps.actors import Actor, AsyncActor, Hasty
 from tests.support.topologies import wait_for_replicas
 from tests.topologies.helpers import (
     NEVER,
@@ -18,7 +18,9 @@ from tests.topologies.helpers import (
     paused,
 )
 from transit_redis import HistoryLost, Unavailable
-from transit_redis.store import keys, queues
+from transit_redis.core.ids import PactId
+from transit_redis.store import courier, keys, queues
+from transit_redis.store import jobs as stored_jobs
 from transit_redis.store.flow import run
 
 # With two workers, a shorter lease could lapse from load alone.
@@ -173,3 +175,38 @@ def test_a_silent_master_is_waited_for_once_and_not_for_each_partition(cluster, 
         jobs = [app.enqueue("echo") for _ in range(16)]
     assert away.isdisjoint(partition_of(job.id) for job in jobs)
     assert silent.redis.info("stats")["total_connections_received"] - before < len(away)
+
+
+def born_in(partition):
+    """An id such as a handler's job has, of no job."""
+    return f"{'a' * 24}.{partition}.default"
+
+
+def test_looking_for_an_input_behind_a_silent_master_costs_a_turn_nothing_but_time(
+    cluster, connect, serve_actors
+):
+    app, worker = connect(cluster.url), serve_actors(url=cluster.url)
+    actor = app.spawn(Hasty(), name=name_in(0))
+    assert actor.call("add").result(PATIENT) == 1
+    runners = worker.runner_pids()
+    with paused(cluster.master_of(1)):
+        actor.call("hire", ["dependant"], {"after": born_in(0)}).result(PATIENT)
+    assert worker.runner_pids() == runners
+
+
+def test_inputs_are_sought_past_a_silent_master_which_is_asked_once(cluster, hasty, monkeypatch):
+    app, origins, carry_now = hasty(cluster.url), [], courier.carry_now
+    for partition in range(16):
+        run(app.client.execute(partition, [], patience=PATIENT))
+    silent = cluster.master_of(1)
+    away = partitions_on(cluster, silent)
+
+    def noting(client, origin, *rest):
+        origins.append(origin)
+        return (yield from carry_now(client, origin, *rest))
+
+    monkeypatch.setattr(courier, "carry_now", noting)
+    inputs = [PactId.parse(born_in(partition)) for partition in (0, 1)]
+    with paused(silent), pytest.raises(Unavailable):
+        run(stored_jobs.bring_home(app.client, inputs))
+    assert set(origins) == set(range(16)) - away

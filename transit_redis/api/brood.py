@@ -1,21 +1,16 @@
 """Jobs that are admitted by the step that ends a turn or a run, or not at all."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.core import control, ids, mail
-from transit_redis.core.errors import Invalid, TransitError
+from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import Location, PactId
-from transit_redis.store import admission, jobs
-from transit_redis.store.client import Client
-from transit_redis.store.flow import Flow
+from transit_redis.store import admission
 
 if TYPE_CHECKING:
     from transit_redis.api.task import Task
-
-_PATIENCE = 1.0
 
 
 @dataclass
@@ -77,13 +72,3 @@ class Brood:
                 if source.location.partition != child.id.location.partition:
                     self.far_strangers.add(source)
         self.children[child.id] = child
-
-
-def admit_inputs(client: Client, strangers: set[PactId]) -> Flow[None]:
-    """An input in another partition's outbox could arrive after the job that awaits it.
-
-    It is done once the handler has returned, so that the handler's timeout cannot interrupt it.
-    """
-    with suppress(TransitError):
-        if strangers and (yield from client.partitions()) > 1:
-            yield from jobs.bring_home(client, strangers, _PATIENCE)

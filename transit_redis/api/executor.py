@@ -4,19 +4,20 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transit_redis.api import failures, interrupts
-from transit_redis.api.brood import Brood, admit_inputs
+from transit_redis.api.brood import Brood
 from transit_redis.api.context import Interrupted, running
 from transit_redis.api.task import Definition
 from transit_redis.core import codec, mail, retry
-from transit_redis.core.errors import Invalid
+from transit_redis.core.errors import Invalid, TransitError
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.options import DEFAULT_RETRIES
 from transit_redis.core.records import TIMING, Header, Pact
-from transit_redis.store import exchange, flow
+from transit_redis.store import exchange, flow, jobs
 from transit_redis.store.exchange import Verdict
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Plan:
                 if run.interruption:
                     interrupts.let_land()
             if run.brood:
-                flow.run(admit_inputs(self.app.client, run.brood.strangers))
+                flow.run(run.admit_inputs(run.brood.strangers))
         except BaseException as error:
             return failures.fail(run, error)
         return _succeed(run, value)
@@ -87,7 +88,7 @@ class Plan:
             finally:
                 run.target = None
             if run.brood:
-                await flow.arun(admit_inputs(self.app.client, run.brood.strangers))
+                await flow.arun(run.admit_inputs(run.brood.strangers))
         except BaseException as error:
             return failures.fail(run, error)
         return _succeed(run, value)
@@ -150,6 +151,17 @@ class Run:
 
     def __str__(self) -> str:
         return f"{self.plan.name} {self.job_id}"
+
+    def lift_timeout(self) -> None:
+        """The handler has returned, and what follows does not count against it."""
+
+    def admit_inputs(self, strangers: set[PactId]) -> flow.Flow[None]:
+        """An input in another partition's outbox could arrive after the job that awaits it."""
+        client = self.plan.app.client
+        with suppress(TransitError):
+            if strangers and (yield from client.partitions()) > 1:
+                self.lift_timeout()
+                yield from jobs.bring_home(client, strangers)
 
 
 def _succeed(run: Run, value: Any) -> BaseException | None:

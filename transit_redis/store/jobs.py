@@ -4,10 +4,10 @@ import itertools
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from transit_redis.core import ids
-from transit_redis.core.errors import HistoryLost, NotFound, Unavailable, Uncertain
+from transit_redis.core.errors import HistoryLost, NotFound, TransitError, Unavailable, Uncertain
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.records import Header, Pact, read_history, resolve
 from transit_redis.store import courier, requests, waiting
@@ -16,6 +16,8 @@ from transit_redis.store.commands import Call, Plain
 from transit_redis.store.flow import Flow
 from transit_redis.store.receipts import Receipt
 from transit_redis.store.requests import Mutation
+
+T = TypeVar("T")
 
 _PROGRESS_PATIENCE = 1.0
 _PROGRESS_PAUSE = 5.0
@@ -102,21 +104,39 @@ def bring_home(client: Client, jobs: Iterable[PactId], patience: float | None = 
     Returns whether any of these is such a job, having carried the outboxes if one was not there.
     """
     born = sorted((job.location, job.local) for job in jobs if ids.is_born_in_redis(job.local))
+    outages = _Outages(client)
     lacking = set()
     for location, group in itertools.groupby(born, lambda each: each[0]):
-        if not (yield from _has_all(client, location, [local for _, local in group], patience)):
+        check = _has_all(client, location, [local for _, local in group], patience)
+        if not (yield from outages.bypass(location.partition, check, True)):
             lacking.add(location.partition)
-    failure = None
+    stranded: set[int] = set()
     for origin in range(client.known_partitions) if lacking else ():
-        try:
-            for away in (yield from courier.carry_now(client, origin, lacking, patience)):
-                raise Unavailable(f"A job may be on its way to partition {away}, which is away.")
-        except (Unavailable, Uncertain) as error:
-            # The other outboxes get one try each, so that a dead master costs one wait.
-            failure, patience = failure or error, 0
-    if failure:
-        raise failure
+        carry = courier.carry_now(client, origin, lacking - stranded, patience)
+        stranded |= yield from outages.bypass(origin, carry, set())
+    for away in stranded:
+        raise Unavailable(f"A job may be on its way to partition {away}, which is away.")
+    for error in outages.errors.values():
+        raise error
     return bool(born)
+
+
+class _Outages:
+    """Lets work on several partitions go on past a master that is away, which costs one wait."""
+
+    def __init__(self, client: Client) -> None:
+        self._topology = client.topology
+        self.errors: dict[int, TransitError] = {}
+
+    def bypass(self, partition: int, flow: Flow[T], otherwise: T) -> Flow[T]:
+        is_one_server = self._topology.mode != "cluster"
+        if any(is_one_server or self._topology.share_a_master(partition, p) for p in self.errors):
+            return otherwise
+        try:
+            return (yield from flow)
+        except (Unavailable, Uncertain) as error:
+            self.errors[partition] = error
+            return otherwise
 
 
 def _has_all(

@@ -96,6 +96,9 @@ class Page:
         if self._log(index, verdict, b""):
             self.marks[index] = TIMED
 
+    def lift_limit(self, index: int) -> None:
+        self.marks[index] = RUNNING
+
     def finish(self, index: int, verdict: Verdict, report: bytes, seconds: float = UNTIMED) -> bool:
         """Returns whether the supervisor could now settle the job."""
         self.seconds[index] = seconds

@@ -82,8 +82,9 @@ def address(app: "App", kind_name: str, method: object) -> Addressed:
         # Behind a bare pid there may be any of them or a subclass, with revisions of its own.
         classes = tuple(kind.cls for kind in kinds)
         possible = {k.name: k.revision for k in app.kinds.values() if issubclass(k.cls, classes)}
-        sure_kind = kinds[0].name if len(possible) == 1 else ""
-        return Addressed(found.name, mail.revisions(possible), found.signature, sure_kind)
+        if len(possible) == 1:
+            return Addressed(found.name, kinds[0].revision, found.signature, kinds[0].name)
+        return Addressed(found.name, mail.revisions(possible), found.signature, "")
     if not (isinstance(method, str) and method.isidentifier() and not method.startswith("_")):
         raise Invalid(
             f"This app lacks the class of that process, so name the method, not {method!r:.80}."

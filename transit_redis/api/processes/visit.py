@@ -9,7 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from transit_redis.api import failures, interrupts
-from transit_redis.api.brood import Brood, admit_inputs
+from transit_redis.api.brood import Brood
 from transit_redis.api.executor import Plan, Run
 from transit_redis.api.processes import outcome, steps
 from transit_redis.api.processes.access import Access, Desk, Rerun
@@ -82,10 +82,13 @@ class _Visit:
                 run.target = None
                 if run.interruption:
                     interrupts.let_land()
-                if self._strangers:
-                    await self._perform(admit_inputs(self._kind.app.client, self._strangers))
         except BaseException as raised:
             error = raised
+        try:
+            if self._strangers:
+                await self._perform(run.admit_inputs(self._strangers))
+        except BaseException as raised:
+            error = error or raised
         verdict = exchange.YIELD
         if self._rerun and not run.interruption:
             log.info("A turn of %s will be taken again. %s", run.job_id, self._rerun)

@@ -28,6 +28,9 @@ class HeldRun(Run):
     index: int
     pace: Pace
 
+    def lift_timeout(self) -> None:
+        self.page.lift_limit(self.index)
+
 
 class Lane(abc.ABC):
     """Finished runs go to `finished`. The loop is told only when the lane runs dry."""
