@@ -286,7 +286,7 @@ def chain(app):
 def test_a_visits_own_jobs_are_not_looked_for_in_the_outboxes(app, chain, batching, monkeypatch):
     ref, seen = chain
     sought, bring_home = [], jobs.bring_home
-    monkeypatch.setattr(jobs, "bring_home", lambda *args: sought.append(1) or bring_home(*args))
+    monkeypatch.setattr(jobs, "bring_home", lambda *a, **k: sought.append(1) or bring_home(*a, **k))
     ref.send_many("link", [()] * 20)
     drain(app)
     assert seen == list(range(1, 21))
@@ -309,7 +309,7 @@ def test_a_keyed_job_does_not_overtake_its_input_from_the_turn_before(app, chain
 def test_a_slow_outbox_does_not_time_out_a_handler_that_has_returned(app, chain, monkeypatch):
     runs, carried = [], []
 
-    def outlast_timeouts(*_):
+    def outlast_timeouts(*_, **__):
         carried.append(runs[-1])
         interrupts.interrupt(runs[-1], TimedOut)
         yield from ()

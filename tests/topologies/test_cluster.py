@@ -194,7 +194,7 @@ def test_looking_for_an_input_behind_a_silent_master_costs_a_turn_nothing_but_ti
     assert worker.runner_pids() == runners
 
 
-def test_inputs_are_sought_past_a_silent_master_which_is_asked_once(cluster, hasty, monkeypatch):
+def test_only_a_runner_seeks_inputs_past_a_silent_master(cluster, hasty, monkeypatch):
     app, origins, carry_now = hasty(cluster.url), [], courier.carry_now
     for partition in range(16):
         run(app.client.execute(partition, [], patience=PATIENT))
@@ -207,6 +207,10 @@ def test_inputs_are_sought_past_a_silent_master_which_is_asked_once(cluster, has
 
     monkeypatch.setattr(courier, "carry_now", noting)
     inputs = [PactId.parse(born_in(partition)) for partition in (0, 1)]
-    with paused(silent), pytest.raises(Unavailable):
-        run(stored_jobs.bring_home(app.client, inputs))
+    with paused(silent):
+        # A caller has a deadline to keep.
+        with pytest.raises(Unavailable):
+            app.enqueue("echo", after=list(map(str, inputs)))
+        assert origins == []
+        run(stored_jobs.bring_home(app.client, inputs, past_outages=True))
     assert set(origins) == set(range(16)) - away

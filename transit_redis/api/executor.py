@@ -161,7 +161,7 @@ class Run:
         with suppress(TransitError):
             if strangers and (yield from client.partitions()) > 1:
                 self.lift_timeout()
-                yield from jobs.bring_home(client, strangers)
+                yield from jobs.bring_home(client, strangers, past_outages=True)
 
 
 def _succeed(run: Run, value: Any) -> BaseException | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from transit_redis.core import ids
-from transit_redis.core.errors import HistoryLost, NotFound, TransitError, Unavailable, Uncertain
+from transit_redis.core.errors import HistoryLost, NotFound, Unavailable, Uncertain
 from transit_redis.core.ids import Location, PactId
 from transit_redis.core.records import Header, Pact, read_history, resolve
 from transit_redis.store import courier, requests, waiting
@@ -98,13 +98,19 @@ def inspect(
     )
 
 
-def bring_home(client: Client, jobs: Iterable[PactId], patience: float | None = None) -> Flow[bool]:
+def bring_home(
+    client: Client,
+    jobs: Iterable[PactId],
+    patience: float | None = None,
+    past_outages: bool = False,
+) -> Flow[bool]:
     """A job that a turn or a run enqueued exists from that step on, but may be in an outbox still.
 
     Returns whether any of these is such a job, having carried the outboxes if one was not there.
+    With `past_outages`, a master that is away is waited for once, and then left out.
     """
     born = sorted((job.location, job.local) for job in jobs if ids.is_born_in_redis(job.local))
-    outages = _Outages(client)
+    outages = _Outages(client, past_outages)
     lacking = set()
     for location, group in itertools.groupby(born, lambda each: each[0]):
         check = _has_all(client, location, [local for _, local in group], patience)
@@ -116,26 +122,25 @@ def bring_home(client: Client, jobs: Iterable[PactId], patience: float | None = 
         stranded |= yield from outages.bypass(origin, carry, set())
     for away in stranded:
         raise Unavailable(f"A job may be on its way to partition {away}, which is away.")
-    for error in outages.errors.values():
-        raise error
     return bool(born)
 
 
 class _Outages:
-    """Lets work on several partitions go on past a master that is away, which costs one wait."""
-
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, are_passed: bool) -> None:
         self._topology = client.topology
-        self.errors: dict[int, TransitError] = {}
+        self._are_passed = are_passed
+        self._away: set[int] = set()
 
     def bypass(self, partition: int, flow: Flow[T], otherwise: T) -> Flow[T]:
         is_one_server = self._topology.mode != "cluster"
-        if any(is_one_server or self._topology.share_a_master(partition, p) for p in self.errors):
+        if any(is_one_server or self._topology.share_a_master(partition, p) for p in self._away):
             return otherwise
         try:
             return (yield from flow)
-        except (Unavailable, Uncertain) as error:
-            self.errors[partition] = error
+        except (Unavailable, Uncertain):
+            if not self._are_passed:
+                raise
+            self._away.add(partition)
             return otherwise
 
 
