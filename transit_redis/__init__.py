@@ -8,14 +8,9 @@ from transit_redis.api.context import Abort, CurrentJob, Interrupted, Retry, Tim
 from transit_redis.api.hooks import Step
 from transit_redis.api.info import Attempt, JobInfo, Status
 from transit_redis.api.job import Job
-from transit_redis.api.principals import Principal
-from transit_redis.api.processes.access import Draft, View
 from transit_redis.api.processes.call import Call
-from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
 from transit_redis.api.processes.ref import Receipt, Ref
-from transit_redis.api.processes.turn import Pending, Turn
-from transit_redis.api.resources import Page, Resource, ResourceInfo
 from transit_redis.api.task import AsyncTask, Task
 from transit_redis.api.watching import Update
 from transit_redis.core.errors import (
@@ -45,7 +40,7 @@ from transit_redis.core.resources import Reads, Writes
 from transit_redis.store.queues import QueueStats
 from transit_redis.store.requests import Request
 
-# Few programs use these, and they would make every import a fifth slower.
+# Many programs use none of these, and they would slow every import.
 _IMPORTED_ON_USE = {
     "BulkResult": "transit_redis.api.bulk",
     "JobPage": "transit_redis.api.listing",
@@ -53,8 +48,18 @@ _IMPORTED_ON_USE = {
     "Overview": "transit_redis.api.overview",
     "FailureGroup": "transit_redis.api.problems",
     "Problem": "transit_redis.api.problems",
+    "Principal": "transit_redis.api.principals",
+    "Draft": "transit_redis.api.processes.access",
+    "View": "transit_redis.api.processes.access",
+    "ProcessInfo": "transit_redis.api.processes.info",
+    "ProcessStatus": "transit_redis.api.processes.info",
+    "Pending": "transit_redis.api.processes.turn",
+    "Turn": "transit_redis.api.processes.turn",
     "Claim": "transit_redis.api.registry",
     "Registry": "transit_redis.api.registry",
+    "Page": "transit_redis.api.resources",
+    "Resource": "transit_redis.api.resources",
+    "ResourceInfo": "transit_redis.api.resources",
     "Running": "transit_redis.api.workers",
     "WorkerInfo": "transit_redis.api.workers",
     "Rates": "transit_redis.store.rates",
@@ -64,8 +69,13 @@ if TYPE_CHECKING:
     from transit_redis.api.bulk import BulkResult
     from transit_redis.api.listing import JobPage, JobSummary
     from transit_redis.api.overview import Overview
+    from transit_redis.api.principals import Principal
     from transit_redis.api.problems import FailureGroup, Problem
+    from transit_redis.api.processes.access import Draft, View
+    from transit_redis.api.processes.info import ProcessInfo, ProcessStatus
+    from transit_redis.api.processes.turn import Pending, Turn
     from transit_redis.api.registry import Claim, Registry
+    from transit_redis.api.resources import Page, Resource, ResourceInfo
     from transit_redis.api.workers import Running, WorkerInfo
     from transit_redis.store.rates import Rates
 else:

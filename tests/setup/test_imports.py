@@ -11,7 +11,7 @@ def test_an_app_loads_nothing_that_few_programs_need():
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     loaded = set(output.stdout.decode().split())
     assert "transit_redis.api.app" in loaded
-    assert loaded.isdisjoint({*transit_redis._IMPORTED_ON_USE.values(), "click", "rich"})
+    assert loaded.isdisjoint({*transit_redis._IMPORTED_ON_USE.values(), "click", "rich", "cronsim"})
 
 
 def test_every_public_name_can_be_imported_and_listed():

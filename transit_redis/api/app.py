@@ -17,15 +17,12 @@ from transit_redis.api.connection import Tuning
 from transit_redis.api.console import Console
 from transit_redis.api.hooks import Hook
 from transit_redis.api.job import Job
-from transit_redis.api.principals import Principals
 from transit_redis.api.processes import directory
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.directory import SpawnOptions
 from transit_redis.api.processes.kind import Kind, ProcessOptions
 from transit_redis.api.processes.ref import Ref
-from transit_redis.api.realm import Realm
 from transit_redis.api.resolving import Resolvers
-from transit_redis.api.resources import Resource
 from transit_redis.api.task import AsyncTask, Definition, Task, wrap
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
@@ -37,10 +34,11 @@ from transit_redis.core.units import Duration
 from transit_redis.store import notes
 from transit_redis.store.flow import arun, run
 from transit_redis.store.requests import Request
-from transit_redis.store.schedules import Schedule
 
 if TYPE_CHECKING:
     from transit_redis.api.registry import Registry
+    from transit_redis.api.resources import Resource
+    from transit_redis.store.schedules import Schedule
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -78,8 +76,6 @@ class App(Console):
         self.resolvers = Resolvers()
         self.kinds: dict[str, Kind] = {}
         self._kinds_by_class: dict[type, Kind] = {}
-        self.realm = Realm(self)
-        self.principals = Principals(self)
         super().__init__(url, realm, token, **tuning)
 
     @overload
@@ -139,7 +135,7 @@ class App(Console):
             clash = self._script_names.get(script_name, definition).name != definition.name
             self._script_names[script_name] = _AMBIGUOUS if clash else definition
 
-    def add_schedule(self, schedule: Schedule, *, is_named: bool) -> None:
+    def add_schedule(self, schedule: "Schedule", *, is_named: bool) -> None:
         """Unnamed ones of the same task and arguments are told apart by their order."""
         for number in itertools.count(1):
             name = schedule.name if is_named else f"{schedule.name} {number}"
@@ -303,11 +299,13 @@ class App(Console):
         return await arun(directory.spawn(self, state, **options))
 
     @overload
-    def resource(self, name: str) -> Resource[Any]: ...
+    def resource(self, name: str) -> "Resource[Any]": ...
     @overload
-    def resource(self, name: str, of: type[R]) -> Resource[R]: ...
-    def resource(self, name: str, of: Any = None) -> Resource[Any]:
+    def resource(self, name: str, of: type[R]) -> "Resource[R]": ...
+    def resource(self, name: str, of: Any = None) -> "Resource[Any]":
         """A handle for reading it, with values of the type `of`. It does no I/O."""
+        from transit_redis.api.resources import Resource
+
         return Resource(self, name, of)
 
     def ref(self, cls: type[S], pid: str) -> Ref[S]:

@@ -6,11 +6,10 @@ Most programs never use it, so what it needs is imported when it is first called
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING, Unpack, cast
 
 from transit_redis.api.connection import Connection
-from transit_redis.api.processes import directory
-from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.core.ids import checked_name
 from transit_redis.store import queues
 from transit_redis.store.flow import arun, run
@@ -21,7 +20,10 @@ if TYPE_CHECKING:
     from transit_redis.api.bulk import BulkResult
     from transit_redis.api.listing import Filter, JobPage, Selection, Statuses
     from transit_redis.api.overview import Overview
+    from transit_redis.api.principals import Principals
     from transit_redis.api.processes.handoff import Handoff
+    from transit_redis.api.processes.info import ProcessInfo
+    from transit_redis.api.realm import Realm
     from transit_redis.api.workers import WorkerInfo
     from transit_redis.store.rates import Rates
 
@@ -30,6 +32,18 @@ class Console(Connection):
     @property
     def _app(self) -> App:
         return cast("App", self)
+
+    @cached_property
+    def realm(self) -> Realm:
+        from transit_redis.api.realm import Realm
+
+        return Realm(self._app)
+
+    @cached_property
+    def principals(self) -> Principals:
+        from transit_redis.api.principals import Principals
+
+        return Principals(self._app)
 
     def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
         """A page of the jobs with a status, or any of several. `page.cursor` gives the next."""
@@ -63,10 +77,14 @@ class Console(Connection):
 
     def processes(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
         """Summaries: of the blocked and damaged ones first, then of the waiting, then of any."""
-        return run(directory.listing(self._app, blocked, limit))
+        from transit_redis.api.processes import info
+
+        return run(info.listing(self._app, blocked, limit))
 
     async def aprocesses(self, *, blocked: bool = False, limit: int = 100) -> list[ProcessInfo]:
-        return await arun(directory.listing(self._app, blocked, limit))
+        from transit_redis.api.processes import info
+
+        return await arun(info.listing(self._app, blocked, limit))
 
     def pause(self, queue: str) -> bool:
         """No more of its jobs and turns start. False if it was paused already."""

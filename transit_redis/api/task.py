@@ -16,13 +16,11 @@ from transit_redis.core.errors import Invalid, TooLarge
 from transit_redis.core.ids import checked_name
 from transit_redis.core.options import Checked, Options
 from transit_redis.core.signatures import Signature
-from transit_redis.core.timing import Timing
 from transit_redis.core.units import Duration
 from transit_redis.store import admission
 from transit_redis.store.express import Express
 from transit_redis.store.flow import Flow, arun, run
 from transit_redis.store.requests import Request
-from transit_redis.store.schedules import Schedule
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
@@ -152,6 +150,9 @@ class Task(Generic[P, R]):
         Any worker of this app fires it. Without `overlap`, a tick is skipped while the last run is
         unfinished. A `name` keeps it the same schedule when its arguments change.
         """
+        from transit_redis.core.timing import Timing
+        from transit_redis.store.schedules import Schedule
+
         timing = Timing.of(cron, tz, every)
         options.checked_flag("overlap", overlap)
         if name is not None:

@@ -1,6 +1,5 @@
 """The options of `task` and `using`: what users write, and its checked form."""
 
-import difflib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias, TypedDict
@@ -109,6 +108,8 @@ _ELSEWHERE = {
 
 
 def unknown_option(name: str, known: list[str]) -> Invalid:
+    import difflib
+
     nearest = _ELSEWHERE.get(name) or next(iter(difflib.get_close_matches(name, known, 1)), None)
     advice = f"Did you mean {nearest!r}?" if nearest else f"The options are {', '.join(known)}."
     return Invalid(f"There is no option {name!r}. {advice}")

@@ -115,7 +115,7 @@ def page(
 ) -> Flow[tuple[list[Row], str | None]]:
     """Returns up to `limit` jobs, and a cursor unless there are no more."""
     statuses, queue, task = scope.statuses, scope.queue, scope.task
-    locations = yield from locations_of(client, queue, task)
+    locations = yield from queues.locations_of(client, queue, task)
     # A queue that is named must be readable. Otherwise the locations are those that are.
     asked = locations[:1] if queue is None else [Location(0, queue)]
     now = (yield from client.call("summarize", asked[0], {"task": ""}))[0] if asked else 0
@@ -162,12 +162,6 @@ def parked_processes(
         taken = yield from walk.take(min(limit - len(found), STEP))
         found += [PactId(each.local.decode(errors="replace"), each.location) for each in taken]
     return found
-
-
-def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
-    """Those that such a job has ever been enqueued in."""
-    found = yield from queues.locations(client, task=task)
-    return [each for each in found if queue in (None, each.queue)]
 
 
 def summarize(

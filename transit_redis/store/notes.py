@@ -5,7 +5,7 @@ from typing import Any
 from transit_redis.core import codec
 from transit_redis.core.errors import NotFound, TooLarge
 from transit_redis.core.ids import PactId, checked_name
-from transit_redis.store import jobs, listing
+from transit_redis.store import jobs, queues
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call, always
 from transit_redis.store.flow import Flow
@@ -50,7 +50,7 @@ def give_alias(client: Client, job: PactId, receipt: Receipt | None, alias: str)
 def find(client: Client, alias: str, queue: str | None) -> Flow[str]:
     """An alias is stored beside its job, so that they go together. Each location is asked."""
     args, found = {"alias": checked_name("An alias", alias)}, []
-    for location in (yield from listing.locations_of(client, queue, None)):
+    for location in (yield from queues.locations_of(client, queue, None)):
         if reply := (yield from client.call("find", location, args)):
             found.append((reply[0], reply[1].decode() + location.suffix))
     if not found:

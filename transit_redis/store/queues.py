@@ -198,3 +198,9 @@ def stats(client: Client) -> Flow[list[QueueStats]]:
         for queue, reply in zip(routes.queues(), replies, strict=True):
             totals.setdefault(queue, QueueStats(queue)).add(reply)
     return [totals[queue] for queue in sorted(totals)]
+
+
+def locations_of(client: Client, queue: str | None, task: str | None) -> Flow[list[Location]]:
+    """Those that such a job has ever been enqueued in."""
+    found = yield from locations(client, task=task)
+    return [each for each in found if queue in (None, each.queue)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import checked_name
-from transit_redis.store import listing, queues
+from transit_redis.store import queues
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call
 from transit_redis.store.flow import Flow
@@ -58,7 +58,7 @@ def history(
         raise Invalid(f"seconds must be above 0 and at most {LONGEST:,}: only an hour is kept.")
     chosen = queue if queue is None else checked_name("queue", queue)
     steps = math.ceil(seconds / STEP)
-    locations = yield from listing.locations_of(client, chosen, None)
+    locations = yield from queues.locations_of(client, chosen, None)
     args = {"count": steps + 2}
     answers = yield from queues.ask_each(
         client, locations, lambda each: [Call("stats", each, {}), Call("trend", each, args)]

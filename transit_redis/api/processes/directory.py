@@ -1,20 +1,15 @@
 """How an app makes and finds processes."""
 
 import contextlib
-import sys
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from transit_redis.api.processes import info
-from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.processes.ref import Ref
-from transit_redis.core import units
 from transit_redis.core.errors import Conflict, HistoryLost, Invalid, NotFound, Retired
 from transit_redis.core.ids import checked_name
 from transit_redis.core.resources import Uses, checked_uses, write_declared
 from transit_redis.core.units import Duration
-from transit_redis.store import processes, queues
+from transit_redis.store import processes
 from transit_redis.store.flow import Flow
-from transit_redis.store.listing import parked_processes
 from transit_redis.store.resources import declare
 
 if TYPE_CHECKING:
@@ -70,19 +65,3 @@ def bind(app: "App", name: str, ref: Ref[Any] | None) -> Flow[None]:
             raise Retired(f"Process {ref.pid} has retired, so it cannot be given a name.")
         named = processes.Named(process.kind, ref.pid)
     yield from processes.bind(app.client, name, named)
-
-
-def listing(app: "App", blocked: bool, limit: int) -> Flow[list[ProcessInfo]]:
-    units.whole_number("limit", limit, 0, sys.maxsize)
-    found = list((yield from processes.census(app.client, stopped=True, limit=limit)))
-    if not blocked:
-        locations = yield from queues.locations(app.client)
-        found += yield from parked_processes(app.client, locations, limit)
-        found += yield from processes.census(app.client, stopped=False, limit=limit)
-    pids = list(dict.fromkeys(found))[:limit]
-    examined = yield from processes.examine_many(app.client, pids)
-    return [
-        info.summarise(pid, each.process, each.pact, each.now)
-        for pid, each in zip(pids, examined, strict=True)
-        if each.process
-    ]

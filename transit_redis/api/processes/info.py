@@ -1,5 +1,6 @@
 """A process's status and history, as users see them."""
 
+import sys
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -11,8 +12,11 @@ from transit_redis.core.ids import PactId
 from transit_redis.core.mail import Input, Process, describe_task
 from transit_redis.core.records import Pact, read_history
 from transit_redis.core.resources import Reads, Writes, read_declared
-from transit_redis.core.units import to_datetime
+from transit_redis.core.units import to_datetime, whole_number
+from transit_redis.store import processes, queues
 from transit_redis.store.exchange import PARKED
+from transit_redis.store.flow import Flow
+from transit_redis.store.listing import parked_processes
 from transit_redis.store.processes import Examined
 
 if TYPE_CHECKING:
@@ -181,3 +185,19 @@ def describe(app: "App", pid: PactId, process: Process, examined: Examined) -> P
         failures=failures,
         discards=[_discard(entry) for entry in history if entry.cause == "discarded"],
     )
+
+
+def listing(app: "App", blocked: bool, limit: int) -> Flow[list[ProcessInfo]]:
+    whole_number("limit", limit, 0, sys.maxsize)
+    found = list((yield from processes.census(app.client, stopped=True, limit=limit)))
+    if not blocked:
+        locations = yield from queues.locations(app.client)
+        found += yield from parked_processes(app.client, locations, limit)
+        found += yield from processes.census(app.client, stopped=False, limit=limit)
+    pids = list(dict.fromkeys(found))[:limit]
+    examined = yield from processes.examine_many(app.client, pids)
+    return [
+        summarise(pid, each.process, each.pact, each.now)
+        for pid, each in zip(pids, examined, strict=True)
+        if each.process
+    ]

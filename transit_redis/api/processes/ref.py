@@ -9,6 +9,7 @@ from typing import (
     Any,
     Concatenate,
     Generic,
+    NamedTuple,
     ParamSpec,
     Self,
     TypeAlias,
@@ -19,9 +20,8 @@ from typing import (
     overload,
 )
 
-from transit_redis.api.processes import info, steps
+from transit_redis.api.processes import steps
 from transit_redis.api.processes.call import Call, call_id
-from transit_redis.api.processes.info import ProcessInfo
 from transit_redis.api.task import encode_many
 from transit_redis.core import codec, ids, mail, options, units
 from transit_redis.core.errors import Invalid
@@ -35,6 +35,7 @@ from transit_redis.store.senders import new_identity
 
 if TYPE_CHECKING:
     from transit_redis.api.app import App
+    from transit_redis.api.processes.info import ProcessInfo
     from transit_redis.api.processes.turn import Turn
 
 S = TypeVar("S")
@@ -62,8 +63,7 @@ class Receipt:
     """Its place in the mailbox, from 1. A delayed message has none yet."""
 
 
-@dataclass(frozen=True, slots=True)
-class Addressed:
+class Addressed(NamedTuple):
     """A method that has been checked against a process's class, as far as this app has it."""
 
     method: str
@@ -244,10 +244,10 @@ class Ref(codec.Reference, Generic[S]):
     async def astate(self) -> S:
         return await arun(self._state())
 
-    def info(self) -> ProcessInfo:
+    def info(self) -> "ProcessInfo":
         return run(self._info())
 
-    async def ainfo(self) -> ProcessInfo:
+    async def ainfo(self) -> "ProcessInfo":
         return await arun(self._info())
 
     def retire(self) -> bool:
@@ -354,7 +354,11 @@ class Ref(codec.Reference, Generic[S]):
             return cast(S, kind.load(process.revision, examined.wanted)[0])
         return cast(S, self._app.signature_of("").decode_result(examined.wanted))
 
-    def _info(self) -> Flow[ProcessInfo]:
+    def _info(self) -> Flow["ProcessInfo"]:
+        from transit_redis.api.processes import (
+            info,  # Few programs need it, and it is slow to load.
+        )
+
         return info.describe(self._app, self._pact, *(yield from self.examine("detail")))
 
     def _operate(self, action: str, position: int | None = None) -> Flow[bool]:

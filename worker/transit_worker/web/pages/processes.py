@@ -7,7 +7,7 @@ from starlette.responses import Response
 from transit_redis import App, HistoryLost, Invalid, NotFound, ProcessInfo, ProcessStatus, Retired
 from transit_redis.core import ids
 from transit_redis.store.flow import run
-from transit_redis.store.listing import locations_of
+from transit_redis.store.queues import locations_of
 from transit_worker import reading
 from transit_worker.finding import find_process
 from transit_worker.web.pages.rendering import redirect, render
