@@ -103,11 +103,18 @@ def test_a_stalled_reshard_pauses_one_partition(own_cluster, connect, hasty, ser
     assert waiting[0].result().result(PATIENT) == 1
     assert len(stage.starts()) == 2
 
-    # A producer may have a job half acknowledged as the move starts, and then it has to wait.
+    newcomers = Load(app, [app.spawn(AsyncActor(), name=name_in(2))])
+
+    def others_go_on():
+        # A producer may have a job half acknowledged as the move starts, and then it has to wait.
+        with newcomers:
+            assert_jobs_go_elsewhere(app, {0})
+
     with Load(app, [app.spawn(AsyncActor(), name=name_in(1))]) as load:
-        cluster.move(0, source, lambda: assert_jobs_go_elsewhere(app, {0}))
+        cluster.move(0, source, others_go_on)
         load.wait_for_more()
     load.assert_nothing_was_lost_or_repeated()
+    newcomers.assert_nothing_was_lost_or_repeated()
     assert app.spawn(Actor(), name=name_in(0), exist_ok=True).state() == Actor(["turn"], 1)
 
 
