@@ -120,8 +120,8 @@ def bring_home(
     for origin in range(client.known_partitions) if lacking else ():
         carry = courier.carry_now(client, origin, lacking - stranded, patience)
         stranded |= yield from outages.bypass(origin, carry, set())
-    for away in stranded:
-        raise Unavailable(f"A job may be on its way to partition {away}, which is away.")
+    if stranded:
+        raise Unavailable(f"A job may be on its way to partition {min(stranded)}, which is away.")
     return bool(born)
 
 

@@ -14,7 +14,7 @@ from transit_redis.core.errors import (
     Unavailable,
 )
 from transit_redis.core.ids import Location, PactId
-from transit_redis.core.resources import TAKEN, Declared, Reads, Writes
+from transit_redis.core.resources import TAKEN, Declared, Reads, Uses, Writes
 from transit_redis.store import courier, keys
 from transit_redis.store.client import Client
 from transit_redis.store.commands import Call
@@ -146,6 +146,13 @@ def declare(client: Client, uses: Iterable[Reads | Writes]) -> Flow[list[Declare
     return declared
 
 
+def declare_child(client: Client, partition: int, uses: Uses) -> Flow[list[Declared]]:
+    """As `declare`, for a parent whose earlier children may write the names that it looks up."""
+    looked_up = [use.name for use in uses if isinstance(use, Writes) or use.required]
+    yield from carry_names(client, partition, looked_up)
+    return (yield from declare(client, uses))
+
+
 def publish(client: Client, pid: str, declared: Sequence[Declared]) -> Flow[None]:
     """Names in other partitions are asked for through the outbox. This carries that at once.
 
@@ -166,7 +173,7 @@ def carry_names(client: Client, partition: int, names: Iterable[str]) -> Flow[No
     """A name that a process of this partition writes can still be in the partition's outbox."""
     yield from client.partitions()
     homes = {_home(client, name) for name in names} - {partition}
-    for away in (yield from courier.carry_now(client, partition, homes)):
+    if away := (yield from courier.carry_now(client, partition, homes)):
         raise Unavailable(
-            f"A resource's name may be on its way to partition {away}, which is away."
+            f"A resource's name may be on its way to partition {min(away)}, which is away."
         )

@@ -355,9 +355,8 @@ class Ref(codec.Reference, Generic[S]):
         return cast(S, self._app.signature_of("").decode_result(examined.wanted))
 
     def _info(self) -> Flow["ProcessInfo"]:
-        from transit_redis.api.processes import (
-            info,  # Few programs need it, and it is slow to load.
-        )
+        # Few programs need it, and it is slow to load.
+        from transit_redis.api.processes import info
 
         return info.describe(self._app, self._pact, *(yield from self.examine("detail")))
 

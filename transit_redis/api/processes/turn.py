@@ -27,14 +27,7 @@ from transit_redis.core import ids, mail, options, units
 from transit_redis.core.errors import Invalid, NotFound, TooLarge
 from transit_redis.core.ids import Location, PactId, checked_name
 from transit_redis.core.options import Options
-from transit_redis.core.resources import (
-    TAKEN,
-    Declared,
-    Uses,
-    Writes,
-    checked_uses,
-    write_declared,
-)
+from transit_redis.core.resources import TAKEN, Uses, Writes, checked_uses, write_declared
 from transit_redis.core.units import Duration
 from transit_redis.store import flow, keys
 from transit_redis.store import resources as store
@@ -236,7 +229,8 @@ class Turn:
         if uses := checked_uses(kind.resources, resources):
             # The next turn may need to find what the child writes.
             self._open().ends_visit |= any(isinstance(use, Writes) for use in uses)
-            declared = flow.run(self.access().guarded(self._declare(uses)))
+            declaring = store.declare_child(app.client, self.scene.pid.location.partition, uses)
+            declared = flow.run(self.access().guarded(declaring))
             for each in declared:
                 if each.replaces == TAKEN:
                     raise store.taken(each.name)
@@ -252,12 +246,6 @@ class Turn:
         spawn = mail.output("spawn", pid, "", self.pid, "", bytes(birth) + b"\n" + packed)
         self._add(lambda: [spawn, *outputs], len(packed))
         return Ref(app, pid, kind.name)
-
-    def _declare(self, uses: Uses) -> flow.Flow[list[Declared]]:
-        client = self.scene.kind.app.client
-        looked_up = [use.name for use in uses if isinstance(use, Writes) or use.required]
-        yield from store.carry_names(client, self.scene.pid.location.partition, looked_up)
-        return (yield from store.declare(client, uses))
 
     @overload
     def view(self, name: str) -> View[Any]: ...
