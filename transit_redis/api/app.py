@@ -34,6 +34,7 @@ from transit_redis.core.ids import EntryId, checked_task_name, is_pid
 from transit_redis.core.job_records import BY_NAME
 from transit_redis.core.options import Options
 from transit_redis.core.units import Duration
+from transit_redis.core.values import custom_types
 from transit_redis.core.values.sizes import short_repr
 from transit_redis.store.jobs import notes
 
@@ -286,6 +287,21 @@ class App(AdminMethods):
             raise Invalid("Middleware surrounds sync and async calls alike, so it must be sync.")
         self._runtime.middlewares.append(hook)
         return function
+
+    def codec(
+        self, cls: type[S], *, encode: Callable[[S], Any], decode: Callable[[Any], S]
+    ) -> None:
+        """Teaches Transit to store a class that it does not know, wherever an annotation names it.
+
+        Args:
+            cls: The class.
+            encode: Takes an instance, and returns a value that Transit can store.
+            decode: Takes that value, and returns an instance.
+
+        Raises:
+            Invalid: `cls` is not a class, or `encode` or `decode` is not a function.
+        """
+        custom_types.register(cls, encode, decode)
 
     def resolver(self, function: F) -> F:
         """Adds a resolver, which can define a task when a runner first meets an unknown name.
