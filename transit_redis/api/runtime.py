@@ -36,6 +36,8 @@ class Runtime:
         self.schedules = Schedules(lambda: self.client)
         self.lifespans: list[Hook] = []
         self.middlewares: list[Hook] = []
+        self.feeders: list[Callable[[], bool]] = []
+        """Each admits jobs from outside Redis for `testing.drain`, and says if it had any."""
         self.failure_reporter: FailureReporter | None = None
         self.lacks = Lacks()
         self.is_stopping = False

@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from transit_redis.api import hooks
 from transit_redis.api.app import App, runtime_of
@@ -82,6 +83,21 @@ class Drained:
         return self.succeeded + self.retried + self.failed
 
 
+class _Feed(NamedTuple):
+    """The effect that calls an app's feeders, which block, until they have nothing more."""
+
+    feeders: Sequence[Callable[[], bool]]
+
+    def perform(self) -> None:
+        for feeder in self.feeders:
+            while feeder():
+                pass
+
+    async def aperform(self) -> None:
+        if self.feeders:
+            await asyncio.to_thread(self.perform)
+
+
 @dataclass
 class _Drain:
     """One call of `drain` or `adrain`, which claims and runs queue entries one at a time."""
@@ -125,6 +141,7 @@ class _Drain:
         yield from migration.migrate_realm(client)
         while True:
             yield from self._fire_schedules()
+            yield _Feed(runtime_of(self.app).feeders)
             yield from self._run_errands()
             claims, waits = self.claims, []
             for location in (yield from queues.active_locations(client, "serve")):
