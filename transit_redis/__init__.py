@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from transit_redis.api.app import App
 from transit_redis.api.hooks import Step
+from transit_redis.api.jobs.batch_tasks import BatchTask
 from transit_redis.api.jobs.info import Attempt, JobInfo, Status
 from transit_redis.api.jobs.job import Job
 from transit_redis.api.jobs.task import AsyncTask, Task
@@ -12,6 +13,8 @@ from transit_redis.api.jobs.watching import Update
 from transit_redis.api.processes.call import Call
 from transit_redis.api.processes.outcome import Outcome, OutcomeStatus
 from transit_redis.api.processes.ref import Receipt, Ref
+from transit_redis.api.processes.spawning import Message
+from transit_redis.api.workers_in_process import Worker
 from transit_redis.client.requests import Request
 from transit_redis.core.errors import (
     BadToken,
@@ -39,8 +42,11 @@ from transit_redis.core.errors import (
     Uncertain,
     UndoFailed,
 )
+from transit_redis.core.failure_payloads import Failure
+from transit_redis.core.functions.depends import Depends
 from transit_redis.core.grants import Grant, Right
 from transit_redis.core.handler_exceptions import Abort, Interrupted, Retry, Suspended, TimedOut
+from transit_redis.core.limits import Concurrency, Rate
 from transit_redis.core.resources import Reads, Writes
 from transit_redis.execution.current_job import CurrentJob, current_job
 from transit_redis.store.monitoring.replication import DurabilityInfo
@@ -53,6 +59,10 @@ for _exception in (Abort, Interrupted, Retry, StepFailed, Suspended, TimedOut):
 # These names are imported on first use: many programs need none, and they would slow every import.
 _IMPORTED_ON_USE = {
     "BulkResult": "transit_redis.api.admin.bulk",
+    "LimitInfo": "transit_redis.api.admin.limits",
+    "MailboxInfo": "transit_redis.api.admin.mailboxes",
+    "SchedulePage": "transit_redis.api.schedules.stored",
+    "StoredSchedule": "transit_redis.api.schedules.stored",
     "StepInfo": "transit_redis.api.jobs.steps",
     "Chunk": "transit_redis.api.jobs.streaming",
     "LogLine": "transit_redis.api.jobs.streaming",
@@ -81,7 +91,9 @@ _IMPORTED_ON_USE = {
 
 if TYPE_CHECKING:
     from transit_redis.api.admin.bulk import BulkResult
+    from transit_redis.api.admin.limits import LimitInfo
     from transit_redis.api.admin.listing import JobPage, JobSummary
+    from transit_redis.api.admin.mailboxes import MailboxInfo
     from transit_redis.api.admin.overview import Overview
     from transit_redis.api.admin.principals import Principal
     from transit_redis.api.admin.problems import FailureGroup, Problem
@@ -93,6 +105,7 @@ if TYPE_CHECKING:
     from transit_redis.api.processes.turn import Pending, Turn
     from transit_redis.api.processes.turn_resources import Draft, View
     from transit_redis.api.registry import Claim, Registry
+    from transit_redis.api.schedules.stored import SchedulePage, StoredSchedule
     from transit_redis.execution.steps.maps import MapResults
     from transit_redis.store.monitoring.throughput import Rates
 else:
@@ -112,16 +125,20 @@ __all__ = [
     "AsyncTask",
     "Attempt",
     "BadToken",
+    "BatchTask",
     "BulkResult",
     "Call",
     "Chunk",
     "Claim",
+    "Concurrency",
     "Conflict",
     "CurrentJob",
     "Denied",
+    "Depends",
     "Draft",
     "DurabilityInfo",
     "Expired",
+    "Failure",
     "FailureGroup",
     "Full",
     "Grant",
@@ -135,8 +152,11 @@ __all__ = [
     "JobInfo",
     "JobPage",
     "JobSummary",
+    "LimitInfo",
     "LogLine",
+    "MailboxInfo",
     "MapResults",
+    "Message",
     "NotCurrentHolder",
     "NotFound",
     "NotGranted",
@@ -151,6 +171,7 @@ __all__ = [
     "ProcessInfo",
     "ProcessStatus",
     "QueueStats",
+    "Rate",
     "Rates",
     "Reads",
     "Receipt",
@@ -164,12 +185,14 @@ __all__ = [
     "Retry",
     "Right",
     "Running",
+    "SchedulePage",
     "Status",
     "Step",
     "StepFailed",
     "StepInfo",
     "StepLost",
     "StepMismatch",
+    "StoredSchedule",
     "Suspended",
     "Task",
     "TimedOut",
@@ -181,6 +204,7 @@ __all__ = [
     "UndoFailed",
     "Update",
     "View",
+    "Worker",
     "WorkerInfo",
     "Writes",
     "current_job",

@@ -211,7 +211,7 @@ local function fill_slots(key_list, counts, taken, may_rise)
         transition.add(id, entry, entry)
       elseif spec then
         -- Most jobs need nothing else of their own, and a spec for each would take long to make.
-        spec = (spec.interval or spec.dependency_count > 0) and records.spec(record) or spec
+        spec = (spec.is_throttled or spec.dependency_count > 0) and records.spec(record) or spec
         if spec.dependency_count == 0 or dependencies.are_complete(id, spec)
           or not key_order.must_give_way(key, wait_lists.ticket(front.members[i], names[n])) then
           taken[key] = taken[key] + 1

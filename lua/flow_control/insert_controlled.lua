@@ -10,6 +10,8 @@ local identifiers = require('base/identifiers')
 local indexes = require('queue/indexes')
 local insert = require('jobs/insert')
 local key_order = require('flow_control/key_order')
+local limit_settings = require('flow_control/limit_settings')
+local limit_terms = require('flow_control/limit_terms')
 local partition = require('base/partition')
 local placement = require('flow_control/placement')
 local records = require('queue/records')
@@ -43,6 +45,13 @@ local function update_debounced(owner, preamble, payload, spec)
   local entry = entries.of(id)
   if entry.attempts > 0 or entry.run > 1 then
     return false
+  end
+  local record = spec.latest_start ~= '' and redis.call('HGET', keys.pacts, id)
+  local latest = record and records.latest_start(records.spec(record), record)
+  if latest then
+    local start = partition.instant(spec.start) > latest and partition.integer(latest) or spec.start
+    preamble = records.with_starts(preamble, start, latest)
+    spec = records.spec(preamble)
   end
   store({ id }, { preamble }, { payload })
   local state, place, ticket = first_state.of(spec), entry.place, entry.ticket
@@ -120,6 +129,9 @@ return function(header, ids, texts, first, after, output)
   local preambles, payloads, specs = {}, {}, {}
   for i = 1, #ids do
     preambles[i], payloads[i], specs[i] = split(texts[first + i - 1])
+  end
+  if shared.has_limits then
+    limit_settings.note(limit_terms.of(specs[1]))
   end
   local deadline = records.deadline(shared, preambles[1], entries.NEW)
   local has_owner, is_taken = unique.have_owners(specs), {}

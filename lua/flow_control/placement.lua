@@ -22,7 +22,8 @@ end
 local function let_in(ids, specs, state)
   local first = 1
   for last = 1, #ids do
-    if last == #ids or specs[last + 1].rate_key ~= specs[last].rate_key then
+    if last == #ids or specs[last + 1].rate_key ~= specs[last].rate_key
+      or specs[last + 1].limiters ~= specs[last].limiters then
       local place, ticket = indexes.choose(state, specs[last], 0, '')
       local entry = entries.change(entries.NEW, { state = state, place = place, ticket = ticket })
       local run = { unpack(ids, first, last) }

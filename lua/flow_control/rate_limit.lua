@@ -9,7 +9,7 @@ local partition = require('base/partition')
 local rate_limit = {}
 
 -- A claim that comes this late loses nothing of the rate.
-local SLACK = 50 * 1000
+rate_limit.SLACK = 50 * 1000
 local KEPT = 10 * 1000 * 1000
 local WAIT_LISTS_PER_CALL = 100
 local CHECK_AGAIN = 1000
@@ -33,11 +33,16 @@ function rate_limit.allows(spec)
   return start <= now
 end
 
+-- Returns the milliseconds until rate_limit.allows a job.
+function rate_limit.wait(spec)
+  return rate_limit.allows(spec) and 0 or math.ceil((next_start(spec) - now) / 1000)
+end
+
 -- The instant from which the next start counts. However long the rate has been unused, no more than
 -- the slack is saved up.
 local function counts_from(spec)
   local last = next_start(spec)
-  return last == 0 and now or math.max(last, now - SLACK)
+  return last == 0 and now or math.max(last, now - rate_limit.SLACK)
 end
 
 -- Returns how many jobs may start now, after one that is about to.
@@ -89,9 +94,10 @@ function rate_limit.reschedule(wait_list, is_empty)
   redis.call('ZADD', keys.throttled, partition.integer(math.max(due, partition.now)), wait_list)
 end
 
--- Forgets up to `limit` rate keys that have been unused for a while. Returns how many.
+-- Forgets up to `limit` rate keys, and fields of the hash `limits`, that have been unused for a
+-- while. Returns how many.
 function rate_limit.sweep(limit)
-  return expire(keys.rates, now - KEPT, limit)
+  return expire(keys.rates, now - KEPT, limit, keys.limits)
 end
 
 return rate_limit

@@ -9,6 +9,7 @@ local entries = require('queue/entries')
 local holds = require('flow_control/holds')
 local lifecycle = require('lifecycle')
 local partition = require('base/partition')
+local permits = require('flow_control/permits')
 local size_checks = require('base/size_checks')
 local suspension = require('steps/suspension')
 
@@ -23,6 +24,7 @@ end
 local function free(names)
   size_checks.count('stopping', -redis.call('ZREM', keys.stopping, unpack(names)))
   concurrency.free(names)
+  permits.free(names)
   for _, name in ipairs(names) do
     local id = string.match(name, '^%S+')
     local entry = entries.of(id)
@@ -32,18 +34,22 @@ local function free(names)
   end
 end
 
--- Keeps track of the lease of a held job that is being cancelled.
+-- Keeps track of the lease of a held job that is being cancelled, and gives it the job's permits.
 function stopping.add(id, held)
+  permits.move(id, name_of(id, held.retainer))
   size_checks.count('stopping',
     redis.call('ZADD', keys.stopping, partition.integer(held.expiry), name_of(id, held.retainer)))
 end
 
--- Moves a held job's key slot, if it has one, to its lease. Call this before the job ends.
+-- Moves a held job's key slot and permits, if it has any, to its lease. Call this before the job
+-- ends.
 function stopping.keep_slot(id, held)
   local slot = holds.slot_of(id)
   if slot then
     holds.drop_key_slots({ id })
     holds.set(name_of(id, held.retainer), slot, '')
+  end
+  if slot or redis.call('HEXISTS', keys.permits, id) == 1 then
     stopping.add(id, held)
   end
 end

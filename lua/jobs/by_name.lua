@@ -52,6 +52,12 @@ function by_name.is_waiting(record, entry, code)
     and not string.find(records.header(record), '"tried":%[[^%]]*"' .. code .. '"')
 end
 
+-- Whether a dependency has failed a job before any worker could apply the job's declaration.
+function by_name.has_failed_unseen(record, entry)
+  return record and records.spec(record).is_by_name and entry.attempts == 0
+    and entry.status == 'failed' and string.find(entry.cause, '^after ')
+end
+
 local function prefix(task)
   return args.queue .. '\t' .. task .. '\1'
 end

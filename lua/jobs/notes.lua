@@ -35,6 +35,23 @@ function notes.give_alias(id, alias)
   redis.call('HSET', keys.notes, id .. '=', alias, '=' .. alias, id)
 end
 
+-- Like notes.give_alias, for new jobs that each get another alias.
+function notes.give_aliases(ids, aliases)
+  local names, fields = {}, {}
+  for i = 1, #ids do
+    local id, alias = ids[i], aliases[i]
+    names[i] = '=' .. alias
+    fields[4 * i - 3], fields[4 * i - 2] = id .. '=', alias
+    fields[4 * i - 1], fields[4 * i] = names[i], id
+  end
+  for _, earlier in ipairs(redis.call('HMGET', keys.notes, unpack(names))) do
+    if earlier then
+      notes.drop_alias(earlier)
+    end
+  end
+  redis.call('HSET', keys.notes, unpack(fields))
+end
+
 -- Returns a job's note and alias as one string, or a false value if it has neither.
 function notes.pack(id)
   local note, alias = redis.call('HGET', keys.notes, id), notes.alias_of(id)
@@ -54,10 +71,18 @@ function notes.unpack(id, packed)
 end
 
 function notes.drop(ids)
-  redis.call('HDEL', keys.notes, unpack(ids))
-  for _, id in ipairs(ids) do
-    notes.drop_alias(id)
+  local fields, count = {}, #ids
+  for i = 1, count do
+    fields[i] = ids[i] .. '='
   end
+  for _, alias in ipairs(redis.call('HMGET', keys.notes, unpack(fields))) do
+    if alias then
+      count = count + 1
+      fields[count] = '=' .. alias
+    end
+  end
+  redis.call('HDEL', keys.notes, unpack(fields))
+  redis.call('HDEL', keys.notes, unpack(ids))
 end
 
 return notes

@@ -30,8 +30,9 @@ end
 
 -- A bulk retry meets a workflow's jobs in any order. So with `is_bulk`, the job waits a while for
 -- its failed dependencies to be retried, and its success resumes the dependants that it has failed.
--- Returns "done", "missing", "unfinished", "succeeded", or "taken" if another unfinished job has
--- the job's unique key. In a bulk retry, the job's dependants then get that other job's outcome.
+-- Returns "done", "missing", "unfinished", "succeeded", "malformed" for an entry of a mailbox
+-- stream that never became a job, or "taken" if another unfinished job has the job's unique key. In
+-- a bulk retry, the job's dependants then get that other job's outcome.
 -- The optional `phase` is that of the new run.
 return function(id, is_bulk, phase)
   local record, entry = finished_jobs.read(id)
@@ -43,6 +44,8 @@ return function(id, is_bulk, phase)
     return 'unfinished'
   elseif entry.status == 'succeeded' then
     return 'succeeded'
+  elseif entry.cause == 'malformed' then
+    return 'malformed'
   end
 
   local spec = records.spec(record)

@@ -29,7 +29,7 @@ local candidates = {}
 -- Whether a job can be in a key batch. The job must be quick, and must be free to start a little
 -- later and to be handed back. A job that has been tried before is likely to end its batch.
 function batching.allows(entry, spec, known)
-  return spec.limit > 0 and not spec.interval and not known.slow
+  return spec.limit > 0 and not spec.is_throttled and not known.slow
     and spec.dependency_count == 0 and not spec.is_by_name
     and entry.attempts == 0 and entry.run == 1 and entry.cause == ''
     and (spec.once == '' and known.once or spec.once) ~= '1'

@@ -5,7 +5,8 @@
 --                 those may be at-most-once jobs, which the caller marks: see lease/starts.lua.
 --   args.catalog  the known tasks, each "\n<task>\t<lane> <cost> <slow> <once> <inputs>". Lane 0
 --                 marks a task that the caller lacks. The task "" with lane 1 accepts every job.
---                 <inputs> is how many inputs an activation of a process is to bring.
+--                 <inputs> is how many inputs an activation of a process is to bring. For a batch
+--                 handler, " <size> <wait> <retries>" follows: see lease/gathering.lua.
 local capacity = {}
 
 local lanes = {}
@@ -18,11 +19,13 @@ end
 local function find(task)
   local _, last = string.find(args.catalog, '\n' .. task .. '\t', 1, true)
   if last then
-    local lane, cost, slow, once, inputs =
-      string.match(args.catalog, '^(%d) (%d+) (%d) (%d) (%d+)', last + 1)
+    local lane, cost, slow, once, inputs, size, wait, retries =
+      string.match(args.catalog, '^(%d) (%d+) (%d) (%d) (%d+) ?(%d*) ?(%d*) ?(%d*)', last + 1)
     return {
       lane = lanes[tonumber(lane)], cost = tonumber(cost), slow = slow == '1', once = once,
       inputs = tonumber(inputs),
+      batch = size ~= ''
+        and { size = tonumber(size), wait = tonumber(wait), retries = tonumber(retries) },
     }
   end
 end
@@ -79,6 +82,12 @@ end
 function capacity.use_ahead(known, count)
   known.lane.ahead, known.lane.budget =
     known.lane.ahead - count, known.lane.budget - count * known.cost
+end
+
+-- Turns one free handler slot into capacity for `count` jobs of a batch handler. No other job of
+-- the task can be claimed afterwards.
+function capacity.open_batch(known, count)
+  known.lane = { free = count, ahead = 0, budget = 0 }
 end
 
 return capacity

@@ -8,9 +8,11 @@ local capacity = require('lease/capacity')
 local claimed = require('lease/claimed')
 local due = require('lease/due')
 local entries = require('queue/entries')
+local gathering = require('lease/gathering')
 local held_back = require('lease/held_back')
 local indexes = require('queue/indexes')
 local lifecycle = require('lifecycle')
+local limit_waiters = require('flow_control/limit_waiters')
 local neighbours = require('lease/neighbours')
 local outage_grace = require('lease/outage_grace')
 local owners = require('lease/owners')
@@ -22,6 +24,7 @@ local request = require('requests/request')
 local starts = require('lease/starts')
 local stopping = require('flow_control/stopping')
 local terminate = require('jobs/terminate')
+local throttle = require('flow_control/throttle')
 local tickets = require('queue/tickets')
 local transition = require('queue/transition')
 local unique = require('flow_control/unique')
@@ -40,6 +43,9 @@ local VERSIONS_PER_CLAIM = 125
 local SKIPPED_PER_CALL = 250
 local RATE_LIMITED_AT_FIRST = 10
 local GROWTH_OF_A_STEP = 8
+local THROTTLED_LISTS_PER_CALL = 200
+-- A runner's ledger has room for so many jobs of one claim.
+local JOBS_PER_CLAIM = 500
 
 local function hold(entry, lease_millis, changes)
   changes.generation, changes.place, changes.ended_at = entry.generation + 1, 'leases', now
@@ -62,6 +68,7 @@ local function move_to(wait_list, id, entry, spec)
 end
 
 local capacity_left, has_blobs, last_version
+local leased = 0
 local last_entry, last_once, last_held
 -- The candidates that are being considered, and the position of the last one that was looked at.
 local page, position
@@ -74,6 +81,8 @@ local are_together
 local has_holds
 -- Whether some job has been claimed that could begin a key batch.
 local may_batch
+-- Whether the claim has met a job that is to join a batch: see lease/gathering.lua.
+local has_gathered
 
 -- Makes `last_held` the version of an entry that this claim holds.
 local function prepare_hold(entry, once)
@@ -103,7 +112,7 @@ local function lease(ids, entry, whole_records, earliest, latest)
   claimed.add(ids, last_held, whole_records)
   transition.add_claim(ids, entry, last_held, earliest, latest)
   local is_full = claimed.is_full() or entries.versions >= last_version
-  capacity_left = is_full and 0 or capacity_left - count
+  capacity_left, leased = is_full and 0 or capacity_left - count, leased + count
 end
 
 -- Leases one candidate. `inputs` is set for a process. With `known`, the entry's known task, the
@@ -121,7 +130,7 @@ local function take(id, entry, record, once, inputs, known, most_alike)
   end
   -- An at-most-once job is marked by itself, and so needs a state of its own.
   local first, may_share, earliest, latest = position, entry == entries.NEW and once == 0, -1, -1
-  local limit = #page.ids -- A page has no more candidates than the claim may take.
+  local limit = math.min(#page.ids, first + capacity_left - 1)
   if most_alike then
     position, earliest, latest =
       neighbours.take_controlled(page, first, math.min(limit, first + most_alike), known)
@@ -136,24 +145,23 @@ local function take(id, entry, record, once, inputs, known, most_alike)
   end
 end
 
--- Whether a start counts towards a rate. To go on with a suspended attempt is no start.
-local function is_rated(entry, spec)
-  return spec.interval and entry.began_at == 0
+local function is_throttled(entry, spec)
+  return spec.is_throttled and throttle.applies(entry, spec)
 end
 
 -- Like take, for a job with flow control. `free` is how many handler slots were free for it.
 local function take_controlled(id, entry, record, once, known, is_plain, free)
   local first, spec, most_alike = position, records.spec(record), capacity_left
   -- A job that was parked as unreadable may lack its key slot.
-  if not is_plain or indexes.is_unreadable(entry.place) then
+  if not is_plain or indexes.is_unreadable(entry.place) or spec.has_limits then
     most_alike = 0
   elseif spec.interval then
     -- Jobs that share a state share a rate key only if the state names the rate's wait list.
     most_alike = indexes.waits_for('rate', entry.place) and rate_limit.more_allowed(spec) or 0
   end
   take(id, entry, record, once, nil, known, most_alike)
-  if is_rated(entry, spec) then
-    rate_limit.spend(spec, position - first + 1)
+  if is_throttled(entry, spec) then
+    throttle.spend(id, entry, spec, position - first + 1)
   elseif known.lane.ahead > 0 and batching.allows(entry, spec, known) then
     may_batch = true
     batching.note(page, first, position, known, free)
@@ -191,6 +199,18 @@ local function skip_process(id, entry)
   return after
 end
 
+-- Adds a job to the batch of its task. Returns false if that batch is full.
+local function gather(id, entry, record, spec, known)
+  has_gathered = true
+  if not gathering.has_room(spec, known) then
+    return false
+  elseif is_throttled(entry, spec) then
+    throttle.spend(id, entry, spec, 1)
+  end
+  gathering.add(id, entry, record, spec, known)
+  return true
+end
+
 -- Claims, parks or ends one candidate. Returns false to leave the candidate at the front.
 local function consider(id, entry, record)
   local spec = records.spec(record)
@@ -212,17 +232,21 @@ local function consider(id, entry, record)
     move_to(indexes.wait_list_for('key', spec.key), id, entry, spec)
   elseif has_holds and held_back.set_aside(id, entry, spec) then
     return true
-  elseif is_rated(entry, spec) and not indexes.is_suspect(entry)
-    and not rate_limit.allows(spec) then
+  elseif is_throttled(entry, spec) and not throttle.allows(id, entry, spec) then
     if indexes.waits_for('rate', entry.place) then
       return false
     end
-    move_to(indexes.wait_list_for('rate', spec.rate_key), id, entry, spec)
+    move_to(indexes.throttled_list(spec, entry.began_at > 0), id, entry, spec)
   elseif not known.lane then
     move_to(indexes.wait_list_for('task', spec.task), id, entry, spec)
-    if spec.interval then
+    if spec.interval and not spec.has_limits then
       rate_limit.skip(spec)
     end
+  elseif spec.has_limits and indexes.is_suspect(entry) and is_throttled(entry, spec) then
+    throttle.spend(id, entry, spec, 1)
+    move_to(indexes.wait_list_for('suspect', spec.task), id, entry, spec)
+  elseif known.batch and gathering.wants(entry, known) then
+    return gather(id, entry, record, spec, known)
   elseif not (spec.process and skip_process(id, entry)) then
     -- A job claimed ahead starts a little later, which must not be past its deadline.
     local urgent = deadline and deadline - now < starts.WITHIN
@@ -312,7 +336,8 @@ end
 -- Returns whether the source is now empty, so that the next source may be served.
 local function drain(source, allowance, step)
   while capacity_left > 0 and allowance > 0 do
-    local count = math.min(capacity_left, allowance, step or capacity_left)
+    local wanted = capacity_left + (has_gathered and gathering.room() or 0)
+    local count = math.min(wanted, allowance, step or wanted)
     local seen, passed
     if source == 'ready' then
       seen, passed = from_ready(count)
@@ -328,14 +353,44 @@ local function drain(source, allowance, step)
   return false
 end
 
--- Claims from the wait lists of rate keys. Returns whether the next source may be served.
+-- Claims the jobs that have gathered in a wait list, for one handler slot. That ends the claim.
+local function drain_gathered(wait_list)
+  local known = capacity.known_task({ task = indexes.waits_for('batch', wait_list) })
+  if not (known and known.batch) then -- The caller lacks the task, or has other code for it.
+    drain(wait_list, capacity_left + SKIPPED_PER_CALL)
+  elseif known.lane.free == 0 then
+    claim.blocked = true
+  else
+    local size = math.min(known.batch.size, JOBS_PER_CLAIM - leased)
+    capacity_left, last_version = size, math.huge
+    capacity.open_batch(known, size)
+    claimed.begin_handler_call()
+    drain(wait_list, size + SKIPPED_PER_CALL)
+    capacity_left = 0
+  end
+  gathering.note_claim(wait_list)
+end
+
+-- Claims from the wait lists that `throttled` has as due, and from those whose turn at a limit
+-- comes meanwhile. Returns whether the next source may be served.
 local function drain_rate_limited()
-  for _, wait_list in ipairs(rate_limit.due_wait_lists()) do
-    if capacity_left == 0 or claim.blocked or claim.unknown_task then
+  limit_waiters.take_called() -- These are among the due ones.
+  local wait_lists = rate_limit.due_wait_lists()
+  for n = 1, THROTTLED_LISTS_PER_CALL do
+    local wait_list = wait_lists[n]
+    if not wait_list then
+      break
+    elseif capacity_left == 0 or claim.blocked or claim.unknown_task then
       return false
+    elseif indexes.waits_for('batch', wait_list) then
+      drain_gathered(wait_list)
+    else
+      drain(wait_list, capacity_left + RATE_LIMITED_AT_FIRST, RATE_LIMITED_AT_FIRST)
+      throttle.reschedule(wait_list)
     end
-    drain(wait_list, capacity_left + RATE_LIMITED_AT_FIRST, RATE_LIMITED_AT_FIRST)
-    rate_limit.reschedule(wait_list, not indexes.wait_list_front(wait_list, 1)[1])
+    for _, called in ipairs(limit_waiters.take_called()) do
+      wait_lists[#wait_lists + 1] = called
+    end
   end
   return not (claim.blocked or claim.unknown_task)
 end
@@ -363,6 +418,25 @@ local function drain_ready()
   return drain('ready', capacity_left + SKIPPED_PER_CALL) and drain_rate_limited()
 end
 
+-- Claims from each source in turn. Returns whether they are all exhausted.
+local function drain_all(sources)
+  local has_wait_lists = redis.call('EXISTS', keys.lines) == 1
+  for given in string.gmatch(sources, '[^\n]+') do
+    are_together = string.match(given, '^together:(suspect:.*)')
+    local source = are_together or given
+    if not partition.principal or owners.is_for_caller(source) then
+      if source == 'ready' then
+        if not (drain_released() and drain_ready()) then
+          return false
+        end
+      elseif has_wait_lists and not drain(source, capacity_left + SKIPPED_PER_CALL) then
+        return false
+      end
+    end
+  end
+  return true
+end
+
 local function due_in(index, limit)
   return redis.call('ZRANGEBYSCORE', index, '-inf', partition.integer(now), 'LIMIT', '0', limit)
 end
@@ -386,21 +460,11 @@ function claim.run(sources, limit, reap_limit)
   claim.missing = claim.missing + (woken[1] and due.resume(woken) or 0)
   last_version = entries.versions + VERSIONS_PER_CLAIM
   has_holds = redis.call('EXISTS', keys.held_back, keys.held_lists) > 0
-  local has_wait_lists = redis.call('EXISTS', keys.lines) == 1
-  for given in string.gmatch(sources, '[^\n]+') do
-    are_together = string.match(given, '^together:(suspect:.*)')
-    local source = are_together or given
-    if not partition.principal or owners.is_for_caller(source) then
-      if source == 'ready' then
-        if not (drain_released() and drain_ready()) then
-          return
-        end
-      elseif has_wait_lists and not drain(source, capacity_left + SKIPPED_PER_CALL) then
-        return
-      end
-    end
-  end
-  if may_batch and not has_holds then
+  local is_exhausted = drain_all(sources)
+  local gathered = has_gathered and gathering.conclude(is_exhausted)
+  if gathered and capacity_left > 0 then
+    drain_gathered(gathered)
+  elseif is_exhausted and may_batch and not has_holds then
     claim.key_batches = batching.run(capacity_left, take_following)
   end
 end

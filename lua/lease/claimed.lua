@@ -16,7 +16,13 @@ local BYTES_PER_CALL = 1024 * 1024
 -- What the caller fetches costs Redis much less.
 local FETCHED_BYTES_PER_CALL = 4 * 1024 * 1024
 
+-- A batch handler gets the size of batch that it asks for, unless the payloads are larger than
+-- this.
+local BYTES_PER_HANDLER_CALL = 64 * 1024 * 1024
+
 local batches, batch = {}, {}
+-- The ids of the jobs for one call of a batch handler, once the claim has come to those.
+local for_one_call
 -- The sizes of the activations and large payloads that the reply carries, and of those left out.
 local bytes, fetched_bytes = 0, 0
 -- The ids whose payloads the caller is to fetch, among the entries that are about to be added.
@@ -33,6 +39,9 @@ end
 -- Adds entries that share a state, and keeps the list of their records.
 function claimed.add(ids, entry, stored)
   local joined = identifiers.join(ids)
+  if for_one_call then
+    append(for_one_call, ids)
+  end
   if entry.text ~= batch[1] then
     batch = { entry.text, { joined }, stored }
     batches[#batches + 1] = batch
@@ -86,7 +95,20 @@ function claimed.count_activation(id, record, inputs)
   return whole
 end
 
+-- Has the jobs that are added from now on go to one call of their batch handler.
+function claimed.begin_handler_call()
+  for_one_call = {}
+end
+
+-- Returns the ids of the jobs for one call of a batch handler, joined by spaces.
+function claimed.handler_call()
+  return for_one_call and table.concat(for_one_call, ' ') or ''
+end
+
 function claimed.is_full()
+  if for_one_call then
+    return bytes + fetched_bytes >= BYTES_PER_HANDLER_CALL
+  end
   return bytes >= BYTES_PER_CALL or fetched_bytes >= FETCHED_BYTES_PER_CALL
 end
 

@@ -14,6 +14,7 @@ local forwarding = require('workflows/forwarding')
 local identifiers = require('base/identifiers')
 local inbox = require('steps/inbox')
 local insert_controlled = require('flow_control/insert_controlled')
+local limit_waiters = require('flow_control/limit_waiters')
 local mailbox = require('processes/mailbox')
 local maps = require('steps/maps')
 local names = require('processes/names')
@@ -328,6 +329,11 @@ function DELIVER.overtake(output)
   if not pass_on(output) then
     concurrency.make_way_for(output.id)
   end
+end
+
+-- Has jobs that wait for a limit try again, after a change that another queue or a caller made.
+function DELIVER.recheck(output)
+  limit_waiters.recheck(output)
 end
 
 -- Sends a call's timeout back to the caller, behind any reply that this partition has committed.

@@ -5,6 +5,8 @@ local dependants = require('workflows/dependants')
 local dependencies = require('workflows/dependencies')
 local identifiers = require('base/identifiers')
 local mailbox = require('processes/mailbox')
+local netstring = require('base/netstring')
+local on_failure = require('jobs/on_failure')
 local outbox = require('outbox/outbox')
 local outcomes = require('outbox/outcomes')
 local processes = require('processes/processes')
@@ -31,7 +33,11 @@ LACKS.arm = LACKS.input
 function LACKS.cancel(output)
   return not caller.may('send', queue_of(output)) and 'send ' .. queue_of(output)
 end
-LACKS.batch = LACKS.cancel
+
+function LACKS.batch(output)
+  local scope = on_failure.denied_scope(netstring.reader(output.body)())
+  return LACKS.cancel(output) or (scope and 'send ' .. scope)
+end
 
 function LACKS.spawn(output)
   local spawn_spec = outbox.read_spawn(output)
@@ -46,7 +52,7 @@ end
 function LACKS.job(output)
   local _, _, after = outbox.read_job(output)
   local unreadable = dependencies.unreadable(after)
-  return LACKS.cancel(output) or (unreadable and 'read ' .. unreadable)
+  return LACKS.batch(output) or (unreadable and 'read ' .. unreadable)
 end
 
 -- A child process whose spawn was denied must not be given a name.

@@ -13,7 +13,9 @@
 --   'suspect:<name>'  entries that must run alone
 -- The sorted set `gated` has those of flow control:
 --   'key:<key>'       jobs that wait for a key slot
---   'rate:<key>'      jobs that wait for their rate limit
+--   'rate:<key>'      jobs that wait for their rate limit. With the option `limits`, the names of
+--                     the job's limiters follow the key.
+--   'batch:<task>'    jobs that wait for the rest of their batch
 --   'inputs'          jobs that wait for their dependencies, with no sequence numbers
 --   'outbox:<hold>'   entries that wait for their earlier outputs to be delivered
 local lifecycle = require('lifecycle')
@@ -40,7 +42,7 @@ function indexes.new_ticket(priority)
   return indexes.ticket(priority, redis.call('HINCRBY', keys.counters, 'tickets', 1))
 end
 
--- The wait list of a `kind`, which is 'task', 'key' or 'rate', for one task or key.
+-- The wait list of a `kind`, which is 'task', 'key', 'rate' or 'batch', for one task or key.
 function indexes.wait_list_for(kind, name)
   return kind .. ':' .. name
 end
@@ -61,18 +63,35 @@ function indexes.is_unreadable(place)
   return string.find(place, '^task:.*\31') ~= nil
 end
 
+-- The wait list of a job with a `rate` or `limits`. A job that `resumes` a suspended attempt is
+-- under no rate, so it must not be behind jobs that are.
+function indexes.throttled_list(spec, resumes)
+  return 'rate:' .. spec.rate_key .. (spec.limiters or '') .. (resumes and '\29' or '')
+end
+
+function indexes.is_for_limits(wait_list)
+  return string.find(wait_list, '\29', 1, true) ~= nil
+end
+
+-- Whether the jobs in an index have passed their limits, and have their permits.
+function indexes.keeps_permits(place)
+  return place == 'leases' or string.find(place, '^batch:') or string.find(place, '^suspect:')
+end
+
 -- Returns the place and the ticket for an entry that nobody holds. An entry that is given its old
 -- ticket keeps its turn. A job that `resumes` a suspended attempt does not wait for its rate.
 function indexes.choose(state, spec, crashes, ticket, resumes)
   local wait_list
   if not lifecycle.is_claimable(state, partition.now) then
     return resumes and 'suspended' or 'delayed', ''
+  elseif spec.has_limits then -- Even a suspect has to pass its limits first.
+    wait_list = indexes.throttled_list(spec, resumes)
   elseif crashes >= CRASHES_BEFORE_ISOLATION then
     wait_list = 'suspect:' .. spec.task
   elseif spec.owner then
     wait_list = 'task:' .. spec.task
   elseif spec.interval and not resumes then
-    wait_list = 'rate:' .. spec.rate_key
+    wait_list = indexes.throttled_list(spec)
   elseif spec.priority == 0 then
     return 'ready', ''
   else
@@ -94,6 +113,7 @@ end
 function indexes.wait_list_key(wait_list)
   local kind = string.match(wait_list, '^%l*')
   local is_gated = kind == 'key' or kind == 'rate' or kind == 'inputs' or kind == 'outbox'
+    or kind == 'batch'
   return is_gated and keys.gated or keys.lines
 end
 
@@ -201,7 +221,8 @@ function indexes.sample_parked(count)
 end
 
 function indexes.wait_list_length(wait_list)
-  return redis.call('ZLEXCOUNT', keys.lines, '[' .. wait_list .. '\1', '(' .. wait_list .. '\2')
+  return redis.call('ZLEXCOUNT', indexes.wait_list_key(wait_list), '[' .. wait_list .. '\1',
+    '(' .. wait_list .. '\2')
 end
 
 -- Adds members with one score. The last member is added first, because Redis searches a small set

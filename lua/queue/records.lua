@@ -31,13 +31,15 @@ local function parse_spec(header)
     owner = string.match(task or '', '^process:.*\30(.*)$'),
   }
   spec.shared = spec
-  local limit, interval, dependency_count, debounced, allow_failed =
-    string.match(rules or '', '^(%d+) (%d+) (%d+) (%d) (%d)$')
+  local limit, interval, dependency_count, debounced, allow_failed, has_limits, latest_start =
+    string.match(rules or '', '^(%d+) (%d+) (%d+) (%d) (%d) ?(%d?) ?(%+?%d*)$')
   if limit then
     spec.flow_control = { __index = spec }
     spec.limit, spec.dependency_count = tonumber(limit), tonumber(dependency_count)
     spec.interval = interval ~= '0' and tonumber(interval)
     spec.debounced, spec.allow_failed = debounced == '1', allow_failed == '1'
+    spec.has_limits, spec.latest_start = has_limits == '1', latest_start
+    spec.is_throttled = spec.interval or spec.has_limits
   end
   return spec
 end
@@ -64,6 +66,11 @@ local function with_keys(spec, line)
       key = string.sub(line, 1, first - 1), unique_key = string.sub(line, first + 1, second - 1),
       rate_key = string.sub(line, second + 1),
     }, spec.flow_control)
+    if spec.has_limits then -- See flow_control/limit_terms.lua.
+      local own = spec.last_own
+      own.rate_key, own.limiters, own.limit_terms =
+        string.match(own.rate_key, '^([^\29]*)([^\28]*)\28?(.*)$')
+    end
   end
   return spec.last_own
 end
@@ -105,6 +112,19 @@ end
 function records.with_deadline(record, deadline)
   local before, after = string.match(record, '^([^\t]*\t[^\t]*\t[^\t]*\t)[^\t]*(.*)$')
   return before .. (deadline and string.format('%d', deadline) or '') .. after
+end
+
+-- Returns the instant by which a job with `debounce_max` must be due, or nil for any other job.
+function records.latest_start(spec, record)
+  local relative = string.match(spec.latest_start, '^%+(%d+)')
+  return relative and relative + records.admitted_at(record) or tonumber(spec.latest_start)
+end
+
+-- Returns the preamble of a job with `debounce_max`, with another start and another latest start.
+function records.with_starts(preamble, start, latest_start)
+  local before, between, after = string.match(preamble,
+    '^([^\t]*\t[^\t]*\t)[^\t]*(\t[^\t]*\t[^\t]*\t[^\t]*\t[^\t]* )[^\t]*(.*)$')
+  return before .. start .. between .. string.format('%d', latest_start) .. after
 end
 
 -- Returns a header's task, and whether the header has neither a priority nor a start. It costs a

@@ -8,8 +8,8 @@ local transition = require('queue/transition')
 local last_id, last_entry, last_spec, last_queued
 
 return function(id, entry, spec)
-  -- Of a job's own keys, only the rate's matters here.
-  spec = spec.interval and spec or spec.shared
+  -- Of a job's own keys, only those of its rate and its limits matter here.
+  spec = spec.is_throttled and spec or spec.shared
   if entry ~= last_entry or spec ~= last_spec
     or (last_queued.ticket ~= '' and id < last_id) then
     local place, ticket = indexes.choose(entry.state, spec, entry.crashes, '', entry.began_at > 0)

@@ -13,6 +13,8 @@ local epochs = require('base/epochs')
 local failure_counts = require('metrics/failure_counts')
 local indexes = require('queue/indexes')
 local mailbox = require('processes/mailbox')
+local on_failure = require('jobs/on_failure')
+local permits = require('flow_control/permits')
 local processes = require('processes/processes')
 local retention = require('jobs/retention')
 local shared_leases = require('queue/shared_leases')
@@ -27,6 +29,9 @@ local function finish(ids, entry, reports, has_states)
   redis.call('HINCRBY', keys.counters, entry.status, #ids)
   if entry.status ~= 'succeeded' then
     failure_counts.of_ending(ids, entry)
+    if entry.status ~= 'cancelled' then
+      on_failure.send_all(ids, entry, reports)
+    end
   end
   if redis.call('EXISTS', keys.followers, keys.pins) > 0 then
     dependants.send_outcomes(ids, entry, reports)
@@ -74,6 +79,10 @@ end
 local function write(ids, reports, source, target, has_states, admissions)
   if has_states and (source.place ~= 'leases' or target.place ~= 'leases') then
     indexes.leave(ids, source)
+  end
+  if target.place ~= 'leases' and redis.call('EXISTS', keys.permits) == 1
+    and not indexes.keeps_permits(target.place) then
+    permits.free(ids)
   end
   if target.phase == '' or target.state.kind ~= 'settled' or undoing.ends_plainly(target) then
     return store(ids, reports, source, target, has_states, admissions)

@@ -1,6 +1,7 @@
 -- Deletes a queue that has nothing left but finished jobs and totals.
 local activity = require('upkeep/activity')
 local forwarding = require('workflows/forwarding')
+local mailbox_streams = require('jobs/mailbox_streams')
 local marks = require('outbox/marks')
 local outbox = require('outbox/outbox')
 local processes = require('processes/processes')
@@ -22,6 +23,8 @@ function deletion.unfinished()
     return 'unfinished_jobs'
   elseif redis.call('EXISTS', keys.failed) == 1 then
     return 'failed_jobs'
+  elseif mailbox_streams.is_open() then
+    return 'mailbox'
   end
 end
 
@@ -93,7 +96,8 @@ function deletion.remove(tasks)
   redis.call('UNLINK', keys.pacts, keys.blobs, keys.states, keys.history, keys.counters,
     keys.watchers, keys.wake, keys.ready, keys.voided, keys.slots, keys.throttled, keys.inputs,
     keys.progress, keys.recent, keys.kept, keys.notes, keys.reports, keys.task_counts, keys.samples,
-    keys.wake_unreadable, keys.held_lists, keys.journals, keys.journal_parts)
+    keys.wake_unreadable, keys.held_lists, keys.journals, keys.journal_parts, keys.permits,
+    keys.limit_waiters, keys.blocked_lists)
   return nil, has_existed
 end
 

@@ -1,5 +1,6 @@
 """An application: its tasks and process classes, and the realm that their work lives in."""
 
+import pkgutil
 from collections.abc import (
     AsyncIterator,
     Callable,
@@ -9,6 +10,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
 from transit_redis.api import frozen_requests
@@ -16,7 +18,8 @@ from transit_redis.api.admin.methods import AdminMethods
 from transit_redis.api.definitions import naming
 from transit_redis.api.definitions.definition import Definition
 from transit_redis.api.hooks import Hook
-from transit_redis.api.jobs import completion
+from transit_redis.api.jobs import batch_tasks, completion
+from transit_redis.api.jobs.batch_tasks import BatchDecorator, BatchTask
 from transit_redis.api.jobs.job import Job
 from transit_redis.api.jobs.task import AsyncTask, Task, wrap
 from transit_redis.api.processes import spawning
@@ -25,10 +28,12 @@ from transit_redis.api.processes.process_class import ProcessOptions
 from transit_redis.api.processes.ref import Ref
 from transit_redis.api.processes.spawning import SpawnOptions
 from transit_redis.api.runtime import Runtime, Tuning
+from transit_redis.api.workers_in_process import Worker, WorkerOptions
 from transit_redis.client.operations import arun, run
 from transit_redis.client.requests import Request
 from transit_redis.core import options as job_options
 from transit_redis.core.errors import Invalid, NotFound
+from transit_redis.core.functions import depends
 from transit_redis.core.functions.signatures import Signature
 from transit_redis.core.ids import EntryId, checked_task_name, is_pid
 from transit_redis.core.job_records import BY_NAME
@@ -41,6 +46,7 @@ from transit_redis.store.jobs import notes
 if TYPE_CHECKING:
     from transit_redis.api.processes.resources import Resource
     from transit_redis.api.registry import Registry
+    from transit_redis.api.schedules.stored import Schedules
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -172,6 +178,9 @@ class App(AdminMethods):
             backoff: The wait before a retry, as a duration or as a function of the failure's
                 number, from 1. The default doubles from 1 s to 1 hour, and adds up to 25% at
                 random.
+            retry_on: The exception classes that are worth a retry, or a function that says whether
+                an exception is. Any other exception fails the job at once. The default is all.
+            on_failure: A task that is enqueued with a `Failure` when a job ends as failed or lost.
             timeout: The longest that one attempt may take. The default is no limit.
             keep: How long a job can be read after it succeeds or is cancelled. The default is 1
                 hour, and 0 stores no result.
@@ -185,10 +194,12 @@ class App(AdminMethods):
                 task's jobs in a queue.
             rate: How often the task's jobs may start, such as `"100/s"` or `"5/10s"`.
             rate_key: A key, given like `key`. Jobs with the same one share their `rate`.
+            limits: `Concurrency` and `Rate` limits, all of which must allow a job to start.
             unique: A key, given like `key`, or True for a key of all the arguments. While a job
                 with that key is unfinished, an enqueue returns that job.
             debounce: A duration. A burst of enqueues becomes one job, which starts this long after
                 the latest enqueue and has its arguments.
+            debounce_max: The longest that `debounce` puts a job off, from its first enqueue.
             after: The jobs, or ids of jobs, that must succeed first. Only `Task.using` takes this.
             allow_failed: If True, the jobs in `after` need only end, however they do.
 
@@ -221,8 +232,45 @@ class App(AdminMethods):
         decorator: TaskDecorator = self._decorator(name, options, has_body=False)
         return decorator
 
-    def _decorator(self, name: str | None, options: Mapping[str, Any], has_body: bool) -> Any:
+    def batch(
+        self,
+        *,
+        size: int,
+        wait: Duration = 0.05,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> BatchDecorator:
+        """Makes a task of a batch handler, which is a function that takes many jobs in one call.
+
+        The function takes a list of items, and returns a list with a result for each, or None. An
+        exception in that list fails only its own item. `enqueue` takes one item, and makes one job.
+
+        Args:
+            size: The most items in one call, up to 500.
+            wait: How long a job may wait for others to fill its batch.
+            name: The task's name. The default is `module.function`.
+            **options: The options of `App.task`. They are for each job, except that `timeout` is
+                for a whole batch.
+
+        Returns:
+            A decorator that makes the `BatchTask`.
+
+        Raises:
+            Invalid: An option cannot be used, the function does not take one list, or a different
+                task has the name.
+        """
+        decorator: BatchDecorator = self._decorator(name, options, True, (size, wait))
+        return decorator
+
+    def _decorator(
+        self,
+        name: str | None,
+        options: Mapping[str, Any],
+        has_body: bool,
+        size_and_wait: tuple[int, Duration] | None = None,
+    ) -> Any:
         declared = job_options.merge({}, job_options.check(options))
+        batch_terms = size_and_wait and batch_tasks.checked_terms(*size_and_wait, declared)
         if declared.get("after"):
             raise Invalid(
                 "The option after is for one enqueue. Give it to using(), not to the decorator."
@@ -237,11 +285,14 @@ class App(AdminMethods):
                 "name", naming.default_name(function) if name is None else name
             )
             catalog = self._runtime.catalog
-            signature = Signature(task_name, function, refs=catalog.make_ref)
-            definition = Definition(task_name, signature, declared)
+            interface = depends.callers_interface(function)
+            if batch_terms:
+                interface = batch_tasks.interface_of_item(task_name, interface)
+            signature = catalog.new_signature(task_name, function, interface)
+            definition = Definition(task_name, signature, declared, batch_terms)
             if has_body:
                 definition.implement(function)
-            task = wrap(self._runtime, definition, function)
+            task = wrap(self._runtime, definition, function, BatchTask if batch_terms else None)
             catalog.add_task(definition, function, has_default_name=name is None)
             return task
 
@@ -270,22 +321,23 @@ class App(AdminMethods):
         """Adds middleware, which surrounds each enqueue, send, attempt at a job, and turn.
 
         The first one added is the outermost. An exception from the step is raised at the `yield`.
-        Middleware can replace that exception with another, but cannot swallow it.
+        Middleware can replace that exception with another, but cannot swallow it. Async middleware
+        surrounds only attempts and turns, and runs inside all the sync middleware.
 
         Args:
-            function: A sync generator function that takes a `Step` and yields once. A callable that
-                returns a context manager also works.
+            function: A generator function, sync or async, that takes a `Step` and yields once. A
+                callable that returns a context manager also works.
 
         Returns:
             The function, so that this method can be a decorator.
 
         Raises:
-            Invalid: The function is async, or does not take one argument.
+            Invalid: The function does not take one argument, or is an `async def` that does not
+                yield.
         """
         hook = Hook.of("Middleware", function, 1)
-        if hook.is_async:
-            raise Invalid("Middleware surrounds sync and async calls alike, so it must be sync.")
-        self._runtime.middlewares.append(hook)
+        runtime = self._runtime
+        (runtime.async_middlewares if hook.is_async else runtime.middlewares).append(hook)
         return function
 
     def codec(
@@ -299,7 +351,8 @@ class App(AdminMethods):
             decode: Takes that value, and returns an instance.
 
         Raises:
-            Invalid: `cls` is not a class, or `encode` or `decode` is not a function.
+            Invalid: `cls` is not a class, is stored without an annotation as `Path` is, or already
+                has another codec. Or `encode` or `decode` is not a function of one argument.
         """
         custom_types.register(cls, encode, decode)
 
@@ -377,6 +430,13 @@ class App(AdminMethods):
             raise Invalid(f"kwargs must be a dict with string keys, not {short_repr(kwargs)}.")
         own = self._runtime.catalog.definitions.get(task)
         return Task(self._runtime, own or Definition(task, Signature(task), {BY_NAME: True}))
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        """The methods that make and change schedules at run time."""
+        from transit_redis.api.schedules.stored import Schedules
+
+        return Schedules(self._runtime, self.named)
 
     def job(self, job_id: str) -> Job[Any]:
         """Returns a handle on a job, without contacting Redis.
@@ -520,6 +580,8 @@ class App(AdminMethods):
             settle_within: How much longer a turn that is running at the end of the lifetime has to
                 commit.
             resources: The process's `Reads` and `Writes`, besides those of its class.
+            first: A `Message` that is admitted in the same step as the process. It is not sent to a
+                process that `exist_ok` finds.
 
         Returns:
             A reference to the process.
@@ -637,6 +699,34 @@ class App(AdminMethods):
     ) -> AsyncIterator[Job[R]]:
         """The async form of `as_completed`."""
         return completion.aas_completed(self._runtime, jobs, timeout)
+
+    def worker(self, queues: Sequence[str] | str = (), **options: Unpack[WorkerOptions]) -> Worker:
+        """Returns a worker that runs in threads of this program, for a `with` or `async with`
+        block.
+
+        Under `async with`, async handlers run on the caller's event loop. A handler shares the
+        program's memory, and a handler that crashes the interpreter ends the program.
+
+        Args:
+            queues: The queues to serve. The default is all that the app's tasks are enqueued on.
+
+        Keyword Args:
+            threads: How many sync handlers run at a time. The default is 1.
+            async_slots: How many async handlers run at a time. The default is 100.
+            lease: How long it takes until other workers run this worker's jobs, if the program
+                dies. The default is 10 s.
+            grace: How long running jobs get to finish at the end of the block. The default is 25 s.
+            burst: Whether the worker stops once nothing is due. The end of the block then waits for
+                that.
+
+        Raises:
+            Invalid: An option cannot be used, or the app's URL is `memory://`.
+        """
+        # The worker's package is built on this one, so it cannot be imported before it is needed.
+        worker: Worker = pkgutil.resolve_name("transit_worker.adapters:InProcessWorker")(
+            self, queues, **options
+        )
+        return worker
 
     def registry(self, lease_millis: int = 10_000) -> "Registry":
         """Returns the low-level API that claims and settles jobs, for a worker loop of your own.

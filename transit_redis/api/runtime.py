@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack
 
 from transit_redis.api.definitions.catalog import Catalog
 from transit_redis.api.hooks import FailureReporter, Hook
+from transit_redis.api.injection.providers import Providers
 from transit_redis.api.schedules.declarations import Schedules
 from transit_redis.client.client import Client
 from transit_redis.client.settings import Settings
@@ -36,6 +37,8 @@ class Runtime:
         self.schedules = Schedules(lambda: self.client)
         self.lifespans: list[Hook] = []
         self.middlewares: list[Hook] = []
+        self.async_middlewares: list[Hook] = []
+        self.providers = Providers()
         self.feeders: list[Callable[[], bool]] = []
         """Each admits jobs from outside Redis for `testing.drain`, and says if it had any."""
         self.failure_reporter: FailureReporter | None = None

@@ -19,7 +19,8 @@ PARTITION_KEYS = frozenset(
     | {"channel_progress", "held_back"}
     | {"outbox_bodies", "outbox_jobs", "pins"}
     | {"declared_schedules"}
-    | {"by_name"}
+    | {"by_name", "limits"}
+    | {"schedule_ticks", "schedule_names", "mailbox_streams"}
 )
 QUEUE_KEYS = frozenset(
     {"pacts", "blobs", "states", "history", "counters", "watchers", "followers", "wake"}
@@ -29,6 +30,7 @@ QUEUE_KEYS = frozenset(
     | {"wake_unreadable"}
     | {"suspended", "journals", "journal_parts"}
     | {"task_counts", "samples", "held_lists"}
+    | {"permits", "limit_waiters", "blocked_lists", "mailbox"}
 )
 
 _CLUSTER_SLOTS = 16384

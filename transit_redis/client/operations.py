@@ -10,6 +10,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import Executor
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from transit_redis.client import clock, signal_errors
@@ -72,6 +73,19 @@ async def arun(
         raise
     finally:
         operation.close()
+
+
+class InThread(NamedTuple):
+    """The effect that calls users' code, which may block. Only `arun` uses `thread` for it."""
+
+    function: Callable[[], Any]
+    thread: Executor
+
+    def perform(self) -> Any:
+        return self.function()
+
+    async def aperform(self) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self.thread, self.function)
 
 
 class RunningLoop:

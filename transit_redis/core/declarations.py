@@ -10,7 +10,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from transit_redis.core import flow_control, job_records, options
+from transit_redis.core import flow_control, job_records, limits, options
 from transit_redis.core.errors import Invalid
 from transit_redis.core.functions.signatures import Signature
 from transit_redis.core.job_records import BY_NAME, CALLER_OPTIONS, Header, Record
@@ -49,8 +49,10 @@ def queue_of(checked: Checked) -> str:
 
 def needs_arguments(declared: Checked) -> bool:
     """Whether any key of a task's jobs is computed from their arguments."""
-    return declared.get("unique") is True or any(
-        callable(declared.get(name)) for name in ("key", "unique", "rate_key")
+    return (
+        declared.get("unique") is True
+        or any(callable(declared.get(name)) for name in ("key", "unique", "rate_key"))
+        or limits.needs_arguments(declared.get("limits") or ())
     )
 
 
@@ -85,7 +87,13 @@ class JobByName:
         chosen = {**self._header.options, "after": range(self._header.rules.inputs)}
         del chosen[BY_NAME]
         chosen |= {name: self._mark[name] for name in CALLER_OPTIONS if name in self._mark}
-        for name, stored in zip(("key", "unique", "rate_key"), self._stored_keys, strict=True):
+        if chosen.get("on_failure"):
+            chosen["on_failure"] = self._header.options["on_failure"]
+        key, unique_key, last = self._stored_keys
+        rate_key, stored_limits = limits.split_off(last)
+        if chosen.get("limits"):
+            chosen["limits"] = stored_limits
+        for name, stored in (("key", key), ("unique", unique_key), ("rate_key", rate_key)):
             if chosen.get(name):
                 chosen[name] = stored if name == "unique" else flow_control.read_key(stored)
         return chosen
@@ -119,29 +127,37 @@ class JobByName:
                 keys = f"{key}\t{self._chosen['unique']}\t{rate_key}\n".encode()
         chosen = self._chosen | self._instants(merged, margin)
         header = job_records.write_header(self._header.task, self._inherited, chosen)
-        is_shared = any(map(self._inherited.get, ("unique", "rate")))
+        is_shared = any(map(self._inherited.get, ("unique", "rate", "limits")))
         return Admission(
             header,
             keys,
             queue,
-            bool(rules and (rules.limit or rules.interval or merged.get("unique"))),
+            flow_control.is_controlled(merged),
             queue_of(self._declared) if is_shared and self._mark.get("untrusted") else "",
         )
 
     def admission_unread(self, code: str, margin: int) -> Admission:
-        """Applies only the declared queue, since the code `code` cannot read the arguments.
+        """Applies the declared queue and `on_failure`, since `code` cannot read the arguments.
 
         A worker of that queue then fails the job, or leaves it for a worker with other code. The
         job stays marked, so that the other worker applies the rest.
         """
         queue = queue_of({**self._inherited, **self._chosen})
         instants = self._instants(self._chosen, margin)
-        header = job_records.write_header(self._header.task, {}, self._chosen | instants)
+        header = self.header_for_failing(instants)
         mark = self._mark | {name: at for name, at in instants.items() if name in self._mark}
         mark |= {"queue": queue, "tried": [*self._mark.get("tried", ()), code]}
         keys = "\t".join(self._stored_keys) + "\n" if job_records.has_rules(header) else ""
         return Admission(
             job_records.with_mark(header, mark), keys.encode(), queue, any(self._stored_keys)
+        )
+
+    def header_for_failing(self, instants: Checked | None = None) -> bytes:
+        """Returns the job's header with the declared `on_failure`, and no other declared option."""
+        declared = {"on_failure": self._inherited.get("on_failure")}
+        chosen = {**self._chosen, **(instants or {})}
+        return job_records.with_mark(
+            job_records.write_header(self._header.task, declared, chosen), self._mark
         )
 
     def _instants(self, merged: Checked, margin: int) -> dict[str, str | None]:

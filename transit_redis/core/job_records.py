@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from transit_redis.core import backoff, tracebacks
+from transit_redis.core import backoff, handler_exceptions, tracebacks
 from transit_redis.core.flow_control import Rules
 from transit_redis.core.options import Checked, start_of
 from transit_redis.core.values import codec
@@ -16,7 +16,7 @@ from transit_redis.core.values import codec
 _FLAG = {None: "", False: "0", True: "1"}
 UNCHECKED = "raw"
 """The stored name of the option that marks a job whose sender had no signature to check it with."""
-_WORKER_OPTIONS = ("retries", "backoff", "timeout", "headers", "scheduled", UNCHECKED)
+_WORKER_OPTIONS = ("retries", "backoff", "retry_on", "timeout", "headers", "scheduled", UNCHECKED)
 _SEQUENCE_NUMBER_LENGTH = 17
 
 BY_NAME = "by_name"
@@ -25,10 +25,10 @@ BY_NAME = "by_name"
 The mark has the `CALLER_OPTIONS` that the caller chose. A worker removes the mark when it applies
 the task's declaration.
 """
-_KEY_OPTIONS = ("key", "unique", "rate_key")
+_STORED_APART = ("key", "unique", "rate_key", "limits", "on_failure")
 CALLER_OPTIONS = (
     *("queue", "priority", "start", "expires", "allow_failed"),
-    *("concurrency", "rate", *_KEY_OPTIONS, "debounce"),
+    *("concurrency", "rate", *_STORED_APART, "debounce", "debounce_max"),
 )
 """The options that take effect as a job is admitted, and not as it is run."""
 _SPLIT_FAILURE = b"\xc1"
@@ -89,12 +89,16 @@ def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
     options = {**declared, **chosen}
     extras = {name: chosen[name] for name in _WORKER_OPTIONS if name in chosen}
     if declared.get(BY_NAME):
-        # The values of the keys are in the line of keys. The scripts expect the mark to come first.
+        # The scripts expect the mark to come first.
         mark = {name: chosen[name] for name in (*CALLER_OPTIONS, "untrusted") if name in chosen}
-        mark |= {name: bool(mark[name]) for name in _KEY_OPTIONS if name in mark}
+        mark |= {name: bool(mark[name]) for name in _STORED_APART if name in mark}
         extras = {BY_NAME: mark, **extras}
     if callable(extras.get("backoff")):
         extras["backoff"] = backoff.tabulate(extras["backoff"], options.get("retries"))
+    if extras.get("retry_on") is not None:
+        extras["retry_on"] = handler_exceptions.class_names(extras["retry_on"])
+    if options.get("on_failure"):
+        extras["on_failure"] = options["on_failure"]
     keep = options.get("keep")
     if keep is None and "keep" in chosen:
         extras["keep"] = None  # An empty field would leave the choice to the worker's task.
@@ -148,6 +152,10 @@ def _write_extras(extras: Checked) -> str:
     return json.dumps(extras, separators=(",", ":")) if extras else ""
 
 
+def has_failure_handler(header: bytes) -> bool:
+    return b'"on_failure":[' in header
+
+
 def has_rules(header: bytes) -> bool:
     """Returns whether the jobs with this header have a line of keys before their payloads."""
     return bool(header.split(b"\t")[6])
@@ -157,6 +165,12 @@ def with_start(header: bytes, instant: int) -> bytes:
     """Returns a copy of a stored header whose job is due at `instant`."""
     task, priority, _, rest = header.split(b"\t", 3)
     return b"\t".join([task, priority, b"%d" % instant, rest])
+
+
+def without_start(header: bytes) -> bytes:
+    """Returns a copy of a stored schedule's header whose job is due at once."""
+    task, priority, _, rest = header.split(b"\t", 3)
+    return b"\t".join([task, priority, b"", rest.replace(b'"start":"0"', b'"start":null', 1)])
 
 
 class Header(NamedTuple):
@@ -180,9 +194,7 @@ class Header(NamedTuple):
             options["keep"] = int(keep)
         if once:
             options["at_most_once"] = once == "1"
-        return cls(
-            task, int(priority or 0), start, expires, options, Rules(*map(int, rules.split()))
-        )
+        return cls(task, int(priority or 0), start, expires, options, Rules.read(rules))
 
     @classmethod
     def read_leniently(cls, text: bytes) -> "Header":

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
-from transit_redis.core import units
+from transit_redis.core import limits, units
 from transit_redis.core.errors import Invalid
-from transit_redis.core.flow_control import Key, check_after, check_key, check_rate, check_together
+from transit_redis.core.flow_control import check_after, check_rate, check_together
 from transit_redis.core.ids import checked_name
+from transit_redis.core.key_functions import Key, check_key
+from transit_redis.core.limits import Limit
 from transit_redis.core.units import Duration
 from transit_redis.core.values.sizes import short_repr
 
@@ -17,6 +19,16 @@ MAX_RETRIES = 1_000_000
 MAX_KEY_LENGTH = 1024
 NOT_GIVEN: Any = ...
 """The default of a parameter for which None is a value."""
+
+RetryOn: TypeAlias = (
+    type[BaseException] | Sequence[type[BaseException]] | Callable[[Exception], bool]
+)
+
+
+class FailureHandler(Protocol):
+    """The part of a `Task` that the option `on_failure` needs."""
+
+    def as_failure_handler(self) -> list[str]: ...
 
 
 class Options(TypedDict, total=False):
@@ -33,6 +45,9 @@ class Options(TypedDict, total=False):
         backoff: The wait before a retry, as a duration or as a function of the failure's number,
             counted from 1. By default the wait doubles from 1 second to 1 hour, with up to 25%
             added at random.
+        retry_on: The exception classes that are worth a retry, or a function that says whether an
+            exception is. Any other exception fails the job at once. By default all are retried.
+        on_failure: A task that is enqueued with a `Failure` when the job ends as failed or lost.
         timeout: The longest that one attempt may run. By default there is no limit.
         keep: How long the job can be read after it succeeds or is cancelled. The default is 1 hour,
             and 0 stores no result.
@@ -48,6 +63,7 @@ class Options(TypedDict, total=False):
             key returns that job. True makes a key of all the arguments.
         debounce: A duration that merges a burst of enqueues with the same `key` into one job. The
             job starts this long after the latest enqueue, with the latest arguments.
+        debounce_max: The longest that `debounce` puts a job off, from its first enqueue.
         key: The concurrency key. Jobs of a queue that share a key run one at a time and in order,
             unless `concurrency` allows more.
         concurrency: How many jobs with the same `key` may run at once. Without a `key`, how many of
@@ -55,6 +71,7 @@ class Options(TypedDict, total=False):
         rate: How often the task's jobs may start, across all workers, such as `"100/s"` or
             `"5/10s"`. The starts are evenly spaced.
         rate_key: A key that says which jobs share one `rate`, whatever their task.
+        limits: `Concurrency` and `Rate` limits, all of which must allow the job to start.
         after: The jobs, or job ids, that must succeed before this job starts. Their results are in
             `CurrentJob.inputs`. Only `Task.using` takes this option.
         allow_failed: Whether the job starts once the jobs in `after` have ended, even if some did
@@ -64,6 +81,8 @@ class Options(TypedDict, total=False):
     queue: str
     retries: int
     backoff: Duration | Callable[[int], Duration] | None
+    retry_on: RetryOn | None
+    on_failure: FailureHandler | None
     timeout: Duration | None
     keep: Duration | None
     at_most_once: bool
@@ -74,10 +93,12 @@ class Options(TypedDict, total=False):
     idempotency_key: str | None
     unique: Key | bool | None
     debounce: Duration | None
+    debounce_max: Duration | None
     key: Key | None
     concurrency: int | None
     rate: str | None
     rate_key: Key | None
+    limits: Limit | Sequence[Limit] | None
     after: Any
     allow_failed: bool
 
@@ -117,6 +138,16 @@ def check_retry_on(name: str, value: Any) -> Any:
     )
 
 
+def _on_failure(name: str, handler: Any) -> list[str]:
+    if not hasattr(type(handler), "as_failure_handler"):
+        raise Invalid(
+            f"{name} must be a task that takes a Failure, not {short_repr(handler)}. Decorate the "
+            "function with @app.task, or give app.named(<the task's name>)."
+        )
+    stored: list[str] = handler.as_failure_handler()
+    return stored
+
+
 def _delay(name: str, value: object) -> str:
     delay = units.millis(name, value)
     return f"+{delay}" if delay else ""
@@ -136,6 +167,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "queue": checked_name,
     "retries": lambda name, value: units.whole_number(name, value, 0, MAX_RETRIES),
     "backoff": _optional(lambda name, wait: wait if callable(wait) else units.millis(name, wait)),
+    "retry_on": check_retry_on,
+    "on_failure": _optional(_on_failure),
     "timeout": _optional(units.positive_millis),
     "keep": _optional(units.millis),
     "at_most_once": checked_flag,
@@ -148,10 +181,14 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
         key if key is None or isinstance(key, bool) else check_key(name, key)
     ),
     "debounce": _optional(units.positive_millis),
+    "debounce_max": _optional(units.positive_millis),
     "key": _optional(check_key),
-    "concurrency": _optional(lambda name, value: units.whole_number(name, value, 1, 1_000_000)),
+    "concurrency": _optional(
+        lambda name, value: units.whole_number(name, value, 1, limits.MOST_PERMITS)
+    ),
     "rate": _optional(check_rate),
     "rate_key": _optional(check_key),
+    "limits": _optional(limits.check),
     "after": _optional(check_after),
     "allow_failed": checked_flag,
 }
@@ -164,6 +201,8 @@ _FROM_OTHER_QUEUES = {
     "time_limit": "timeout",
     "rate_limit": "rate",
     "depends_on": "after",
+    "autoretry_for": "retry_on",
+    "link_error": "on_failure",
 }
 
 

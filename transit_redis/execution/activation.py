@@ -8,11 +8,13 @@ import contextlib
 import functools
 import logging
 import threading
+from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
 from transit_redis.api import hooks
 from transit_redis.api.jobs.child_jobs import ChildJobs
-from transit_redis.api.processes import middleware, outcome
+from transit_redis.api.processes import outcome
+from transit_redis.api.processes.middleware import step_name
 from transit_redis.api.processes.outcome import Outcome
 from transit_redis.api.processes.process_class import Method, ProcessClass, ProcessDefinition
 from transit_redis.api.processes.turn import Turn, TurnContext
@@ -26,7 +28,7 @@ from transit_redis.core.ids import EntryId
 from transit_redis.core.job_records import Header
 from transit_redis.core.process_records import ActivationPayload, Input, Requirement
 from transit_redis.core.values.misfits import Decode
-from transit_redis.execution import awaitables, interrupts, retries, unreadable
+from transit_redis.execution import awaitables, interrupts, middleware, retries, unreadable
 from transit_redis.execution.state import Execution, Plan, Target, activating
 from transit_redis.store import exchange
 from transit_redis.store.exchange import Disposition
@@ -299,10 +301,10 @@ class _Activation:
                 unreadable.read_again(self._execution, error, decode, is_checked=is_checked)
             )
         attributes = getattr(instance, "__dict__", None)
-        before = frozenset(attributes or ())
+        before, runtime = frozenset(attributes or ()), self._execution.plan.runtime
         try:
-            if self._execution.plan.runtime.middlewares:
-                with _middleware_around(turn, message):
+            if runtime.middlewares or runtime.async_middlewares:
+                async with self._middleware_around(_step_of(turn, message)):
                     value = method.function(instance, turn, *args, **kwargs)
                     value = await self._awaited(value)
             elif awaitables.is_awaitable(value := method.function(instance, turn, *args, **kwargs)):
@@ -320,6 +322,16 @@ class _Activation:
         what = f"The result of {method.signature.name}"
         reply = outcome.write_success(value, what, method.signature) if message.reply else b""
         return process_class.dump(instance, foreign), (reply, True)
+
+    @contextlib.asynccontextmanager
+    async def _middleware_around(self, step: hooks.Step) -> AsyncIterator[None]:
+        runtime = self._execution.plan.runtime
+        if self._process_class.definition.is_async:
+            async with middleware.aaround(runtime, step):
+                yield
+        else:
+            with middleware.around(runtime, step):
+                yield
 
     def _arguments(
         self, method: Method, message: Input, *, whole: bool
@@ -364,13 +376,10 @@ def _fits(
     return is_quick and size < _BYTES_PER_ACTIVATION and not (message.timer and timers_are_stale)
 
 
-def _middleware_around(
-    turn: Turn, message: process_records.Input
-) -> contextlib.AbstractContextManager[None]:
+def _step_of(turn: Turn, message: process_records.Input) -> hooks.Step:
     process_class, queue = turn.turn_context.kind, turn.turn_context.pid.location.queue
     name, headers = (
-        middleware.step_name(process_class.name, message.method),
+        step_name(process_class.name, message.method),
         process_records.read_headers(message.headers),
     )
-    step = hooks.Step("turn", name, queue, headers, pid=turn.pid, turn=turn)
-    return hooks.around(turn.turn_context.runtime.middlewares, step)
+    return hooks.Step("turn", name, queue, headers, pid=turn.pid, turn=turn)

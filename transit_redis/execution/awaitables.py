@@ -6,20 +6,13 @@ Clients and pools that an async lifespan has opened work only on that loop.
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
-from contextvars import ContextVar
 from inspect import CO_ITERABLE_COROUTINE
 from types import GeneratorType
 from typing import Any
 
+from transit_redis.api.hosted_contexts import run_on_loop
 from transit_redis.execution import interrupts
 from transit_redis.execution.state import Execution
-
-run_on_loop: ContextVar[Callable[[Coroutine[Any, Any, Any]], Any]] = ContextVar("transit_loop")
-"""Runs a coroutine on the handlers' event loop, and blocks until the coroutine has its result.
-
-A runner sets it, and so does `testing.drain`.
-"""
 
 _PLAIN = frozenset([type(None), bool, int, float, str, bytes, list, dict, tuple])
 

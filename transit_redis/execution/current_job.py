@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, ParamSpec, TypeVar
 
@@ -132,6 +133,13 @@ class CurrentJob(DurableCalls):
         await operations.arun(self._progress(value, fields))
 
     def _progress(self, value: Any, fields: dict[str, Any]) -> operations.Operation[None]:
+        execution, (_, packed) = self._execution, self._checked_progress(value, fields)
+        return manage_jobs.report_progress(
+            execution.plan.runtime.client, EntryId.parse(self.id), execution.batch.state, packed
+        )
+
+    def _checked_progress(self, value: Any, fields: dict[str, Any]) -> tuple[Any, bytes]:
+        """Returns the progress that these arguments stand for, and its encoded form."""
         if fields and value is not None:
             fields = {"value": value, **fields}
         packed = codec.encode(fields or value, "The progress")
@@ -141,10 +149,7 @@ class CurrentJob(DurableCalls):
                 "Report a shorter summary.",
                 job_id=self.id,
             )
-        execution = self._execution
-        return manage_jobs.report_progress(
-            execution.plan.runtime.client, EntryId.parse(self.id), execution.batch.state, packed
-        )
+        return fields or value, packed
 
     def enqueue(self, task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Enqueues a child job, which is stored if and only if this attempt succeeds.
@@ -200,6 +205,10 @@ class CurrentJob(DurableCalls):
         return Job(execution.plan.runtime, child.id)
 
 
+stand_in: ContextVar[CurrentJob] = ContextVar("transit_stand_in")
+"""What `current_job` returns outside any job, in a block of `testing.fake_job`."""
+
+
 def current_job() -> CurrentJob:
     """Returns the job that the calling handler is running.
 
@@ -207,12 +216,21 @@ def current_job() -> CurrentJob:
         The job, as its current attempt sees it.
 
     Raises:
-        TransitError: If the caller is not in a job's handler. A process's turn has no current job.
+        TransitError: If the caller is not in a job's handler. A process's turn has no current job,
+            and nor has a batch handler.
     """
-    try:
-        return CurrentJob(running.get())
-    except LookupError:
+    execution = running.get(None)
+    if execution is None:
+        if job := stand_in.get(None):
+            return job
         raise TransitError(
             "current_job() works only in a task that a worker is running, and not in a turn. "
-            "In a test, enqueue the job and call transit_redis.testing.drain."
-        ) from None
+            "In a test, enqueue the job and call transit_redis.testing.drain, or call the handler "
+            "in a block of transit_redis.testing.fake_job."
+        )
+    if execution.plan.is_batch:
+        raise TransitError(
+            f"{execution.plan.name} is a batch handler, which has many jobs at once, so it has no "
+            "current_job(). Put what it needs to know in each item."
+        )
+    return CurrentJob(execution)

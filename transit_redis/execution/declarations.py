@@ -1,16 +1,14 @@
 """Applies an app's task declarations to jobs by name. Workers and `testing.drain` share it."""
 
-import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from transit_redis.api.definitions.code_digest import code_digest
 from transit_redis.api.definitions.definition import Definition
 from transit_redis.api.runtime import Runtime
 from transit_redis.client.client import Client
-from transit_redis.client.operations import Operation, Pause
+from transit_redis.client.operations import InThread, Operation, Pause
 from transit_redis.core import declarations, exception_reports, flow_control, job_records
 from transit_redis.core.declarations import Admission, JobByName, Level
 from transit_redis.core.errors import Invalid
@@ -31,19 +29,6 @@ def known_task_line(runtime: Runtime, task: str, definition: Definition, queue: 
     if definition.level.applies_in(queue):
         return by_name.known_task_line(task, code_digest(runtime.catalog))
     return ""
-
-
-class _Decide(NamedTuple):
-    """The effect that runs users' key functions and validators, which may block."""
-
-    function: Callable[[], list[Action]]
-    thread: ThreadPoolExecutor
-
-    def perform(self) -> list[Action]:
-        return self.function()
-
-    async def aperform(self) -> list[Action]:
-        return await asyncio.get_running_loop().run_in_executor(self.thread, self.function)
 
 
 class Declarations:
@@ -145,7 +130,7 @@ class Declarations:
         def decide() -> list[Action]:
             return [_decide(job, location, tasks, code, margin) for job in page.jobs]
 
-        actions = yield _Decide(decide, self._thread)
+        actions = yield InThread(decide, self._thread)
         yield from by_name.apply(client, location, page, actions, code)
         # Delivering here keeps a long backlog out of the outbox.
         for target in {action.location or location for action in actions} - {location}:
@@ -157,10 +142,13 @@ class Declarations:
 def _decide(
     job: WaitingJob, location: Location, tasks: dict[str, Definition], code: str, margin: int
 ) -> Action:
+    stored = None
     try:
         record = Record.read(job.record)
         definition = tasks[job_records.task_of(record.header)]
         stored = JobByName(record, definition.options, is_first_run=job.run == 1)
+        if job.has_failed:
+            return Action("report", stored.header_for_failing())
         if stored.inherits_nothing:
             return Action("keep", stored.unchanged_header())
         try:
@@ -177,7 +165,8 @@ def _decide(
             raise
         failure = Failure("Invalid", exception_reports.message_of(error), "")
         log.error("Job %s%s failed: %s", job.id.decode(), location.suffix, failure.message)
-        return Action("fail", job_records.write_failure(0, 0, failure))
+        header = stored.header_for_failing() if stored else b""
+        return Action("fail", header, report=job_records.write_failure(0, 0, failure))
 
 
 def _readmit(admission: Admission, location: Location) -> Action:

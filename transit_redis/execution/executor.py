@@ -32,9 +32,9 @@ class JobPlan(Plan):
             try:
                 args, kwargs = self.signature.decode(execution.payload, whole=True)
             except Invalid as error:
-                args, kwargs = operations.run(self._decode_again(execution, error))
+                args, kwargs = operations.run(self.decode_again(execution, error))
         except BaseException as error:  # Validators and constructors can raise anything.
-            return _stop(execution, error, retries.fail_without_retry)
+            return stop(execution, error, retries.fail_without_retry)
         try:
             try:
                 execution.target = threading.get_ident()
@@ -59,8 +59,8 @@ class JobPlan(Plan):
         except BaseException as error:
             if not self.signature.is_exact:
                 error = operations.run(unreadable.check_refusal(execution, error, args, kwargs))
-            return _stop(execution, error, retries.fail)
-        return _succeed(execution, value)
+            return stop(execution, error, retries.fail)
+        return succeed(execution, value)
 
     async def aexecute(self, execution: Execution, task: Target | None) -> BaseException | None:
         running.set(execution)
@@ -68,9 +68,9 @@ class JobPlan(Plan):
             try:
                 args, kwargs = self.signature.decode(execution.payload, whole=True)
             except Invalid as error:
-                args, kwargs = await operations.arun(self._decode_again(execution, error))
+                args, kwargs = await operations.arun(self.decode_again(execution, error))
         except BaseException as error:  # Validators and constructors can raise anything.
-            return _stop(execution, error, retries.fail_without_retry)
+            return stop(execution, error, retries.fail_without_retry)
         try:
             try:
                 execution.target = task
@@ -97,17 +97,17 @@ class JobPlan(Plan):
                 error = await operations.arun(
                     unreadable.check_refusal(execution, error, args, kwargs)
                 )
-            return _stop(execution, error, retries.fail)
-        return _succeed(execution, value)
+            return stop(execution, error, retries.fail)
+        return succeed(execution, value)
 
-    def _decode_again(
+    def decode_again(
         self, execution: Execution, error: Invalid
     ) -> operations.Operation[tuple[list[Any], dict[str, Any]]]:
         decode = functools.partial(self.signature.decode, execution.payload)
         return unreadable.read_again(execution, error, decode, is_checked=self.is_checked)
 
 
-def _stop(
+def stop(
     execution: Execution,
     error: BaseException,
     fail: Callable[[Execution, BaseException], BaseException],
@@ -134,7 +134,7 @@ def _with_jobs(success: Disposition) -> Disposition:
     return success._replace(verb=exchange.WITH_JOBS)
 
 
-def _succeed(execution: Execution, value: Any) -> BaseException | None:
+def succeed(execution: Execution, value: Any) -> BaseException | None:
     """Records the handler's result and child jobs. Returns an error if it cannot be stored."""
     plan = execution.plan
     execution.duration = monotonic() - execution.started_at

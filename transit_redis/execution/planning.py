@@ -1,21 +1,20 @@
 """Makes the `Plan` by which claimed jobs or processes are run, from their stored header."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from transit_redis.api import hooks
 from transit_redis.api.definitions.definition import Definition
+from transit_redis.api.injection import injecting
 from transit_redis.api.processes.process_class import ProcessDefinition
 from transit_redis.api.runtime import Runtime
 from transit_redis.client import operations
 from transit_redis.core.functions.signatures import Signature
 from transit_redis.core.job_records import Header
-from transit_redis.execution import attempt_logs, awaitables, dependencies
+from transit_redis.execution import attempt_logs, awaitables, dependencies, middleware
 from transit_redis.execution.activation import ActivationPlan
-from transit_redis.execution.current_job import CurrentJob
+from transit_redis.execution.batch_executor import BatchPlan
 from transit_redis.execution.executor import JobPlan
-from transit_redis.execution.state import Execution, Plan, running
+from transit_redis.execution.state import Plan, running
 from transit_redis.execution.steps import ending
 
 
@@ -33,8 +32,20 @@ def plan_for(runtime: Runtime, text: bytes) -> Plan:
 def job_plan(
     runtime: Runtime, definition: Definition, header: Header, *, with_middleware: bool
 ) -> Plan:
-    plan = JobPlan(definition, header, runtime)
-    if runtime.middlewares and with_middleware:
+    plan = (BatchPlan if definition.batch_terms else JobPlan)(definition, header, runtime)
+    if definition.injected and plan.is_async:
+        plan.function = injecting.awrapped(runtime.providers, plan.function, definition.injected)
+    elif definition.injected:
+        plan.function = injecting.wrapped(
+            runtime.providers,
+            plan.function,
+            definition.injected,
+            _finish,
+            may_time_out=bool(plan.timeout),
+        )
+    if plan.is_batch:
+        return plan
+    if middleware.exists(runtime) and with_middleware:
         plan.function = (_awrapped if plan.is_async else _wrapped)(runtime, plan.function)
     if header.rules.inputs:
         plan.function = (_awith_inputs if plan.is_async else _with_inputs)(plan.function)
@@ -63,19 +74,8 @@ def _awith_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     return handler
 
 
-def _middleware_around(
-    runtime: Runtime, execution: Execution
-) -> contextlib.AbstractContextManager[None]:
-    job, options = CurrentJob(execution), execution.plan.header.options
-    step = hooks.Step("run", job.task, job.queue, dict(options.get("headers", {})), job)
-    if options.get("scheduled"):
-        # A supervisor enqueued this job, and a supervisor does not load the app's middleware.
-        # So the middleware sees the enqueue step now.
-        enqueue = hooks.Step("enqueue", job.task, job.queue, is_scheduled=True)
-        with hooks.around(runtime.middlewares, enqueue):
-            step.headers, step.is_scheduled = dict(enqueue.checked_headers()), True
-            enqueue.job_ids.append(job.id)
-    return hooks.around(runtime.middlewares, step)
+def _finish(value: Any) -> Any:
+    return awaitables.awaited_from_thread(running.get(), value)
 
 
 def _wrapped(runtime: Runtime, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,7 +83,8 @@ def _wrapped(runtime: Runtime, function: Callable[..., Any]) -> Callable[..., An
 
     def handler(*args: Any, **kwargs: Any) -> Any:
         execution = running.get()
-        with _middleware_around(runtime, execution), ending.as_journal_says(execution):
+        step = middleware.step_of(execution)
+        with middleware.around(runtime, step), ending.as_journal_says(execution):
             return awaitables.awaited_from_thread(execution, function(*args, **kwargs))
 
     return handler
@@ -94,8 +95,9 @@ def _awrapped(runtime: Runtime, function: Callable[..., Any]) -> Callable[..., A
 
     async def handler(*args: Any, **kwargs: Any) -> Any:
         execution = running.get()
-        with _middleware_around(runtime, execution), ending.as_journal_says(execution):
-            return await awaitables.awaited(function(*args, **kwargs))
+        async with middleware.aaround(runtime, middleware.step_of(execution)):
+            with ending.as_journal_says(execution):
+                return await awaitables.awaited(function(*args, **kwargs))
 
     return handler
 

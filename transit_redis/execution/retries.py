@@ -8,7 +8,13 @@ from types import TracebackType
 from transit_redis.client.clock import monotonic
 from transit_redis.core import backoff, exception_reports, job_records
 from transit_redis.core.errors import Invalid, TooLarge
-from transit_redis.core.handler_exceptions import Abort, TimedOut, delay_of, instruction_in
+from transit_redis.core.handler_exceptions import (
+    Abort,
+    TimedOut,
+    delay_of,
+    instruction_in,
+    is_retried,
+)
 from transit_redis.core.job_records import Failure
 from transit_redis.execution.state import Execution
 from transit_redis.store import exchange
@@ -18,7 +24,9 @@ log = logging.getLogger("transit")
 
 _OWN_MODULES = (
     "transit_redis.execution.awaitables",
+    "transit_redis.execution.batch_executor",
     "transit_redis.execution.executor",
+    "transit_redis.api.injection.injecting",
     "transit_redis.execution.planning",
     "transit_redis.execution.activation",
     "transit_redis.execution.steps.tries",
@@ -73,7 +81,9 @@ def is_last(execution: Execution, error: BaseException) -> bool:
     if journal and journal.is_repeatable(error):
         return True
     instruction = instruction_in(error)
-    return has_no_retries if instruction is None else exception_reports.is_a(instruction, Abort)
+    if instruction is None:
+        return has_no_retries or not is_retried(execution.plan.retry_on, error)
+    return exception_reports.is_a(instruction, Abort)
 
 
 def fail_without_retry(execution: Execution, error: BaseException) -> BaseException:
@@ -125,9 +135,9 @@ def fail(execution: Execution, error: BaseException) -> BaseException:
     elif execution.interruption:
         disposition = exchange.INTERRUPTED
         failure = Failure("Interrupted", "The worker interrupted the handler.", failure.traceback)
-    elif instruction is None:
+    elif instruction is None and is_retried(execution.plan.retry_on, error):
         disposition = after_failure(execution, "error")
-    elif exception_reports.is_a(instruction, Abort):
+    elif instruction is None or exception_reports.is_a(instruction, Abort):
         disposition = Disposition(execution.plan.final_failure, "error")
     elif execution.batch.state.once:
         disposition = Disposition("failed", "error")

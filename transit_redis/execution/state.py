@@ -45,6 +45,7 @@ class Plan(abc.ABC):
         self.is_async = definition.is_async
         self.signature = definition.signature
         self.retries: int = options.get("retries", DEFAULT_RETRIES)
+        self.retry_on = options.get("retry_on")
         self.backoff: backoff.Backoff = options.get("backoff")
         self.timeout: float = (options.get("timeout") or 0) / 1000
         keep = options.get("keep")
@@ -54,6 +55,7 @@ class Plan(abc.ABC):
         """Whether a job's sender checked the arguments against its own code."""
         self.name = header.task
         self.final_failure = "failed"
+        self.is_batch = bool(definition.batch_terms)
 
     @abc.abstractmethod
     def disposition_if_killed(self, execution: "Execution") -> Disposition:
@@ -90,12 +92,14 @@ class Execution:
         "child_jobs",
         "disposition",
         "duration",
+        "error",
         "id",
         "inputs",
         "interruption",
         "is_final",
         "is_parked",
         "journal",
+        "others",
         "payload",
         "plan",
         "report",
@@ -110,8 +114,12 @@ class Execution:
     report: bytes
     inputs: list[Any]
     branches: "Branches"
+    others: "list[Execution]"
+    """Set on the first job of a batch handler's call: the call's other jobs."""
     is_final: bool
     """Set after a failure: whether there will be no further attempt."""
+    error: BaseException | None
+    """Set by `end_other`: what ended the attempt, unless it succeeded."""
     is_parked: bool
     """Set after an activation: whether it stopped at something that this code cannot read."""
     turns: int
@@ -136,6 +144,17 @@ class Execution:
 
     def __str__(self) -> str:
         return f"{self.plan.name} {self.job_id}"
+
+    def begin_others(self) -> "list[Execution]":
+        """Starts the other jobs of a batch handler's call, and returns those that did start."""
+        others: list[Execution] = getattr(self, "others", [])
+        for other in others:
+            other.started_at = self.started_at
+        return others
+
+    def end_other(self, other: "Execution", error: BaseException | None) -> None:
+        """Says that a job from `begin_others` has its disposition. A runner overrides this."""
+        other.error = error
 
     def lift_timeout(self) -> None:
         """Stops the timeout, because the handler has returned. A runner overrides this."""

@@ -110,11 +110,26 @@ class Capacity(NamedTuple):
     """Whether `at_most_once` jobs may be claimed ahead too. See `starts.py`."""
 
 
+class BatchTerms(NamedTuple):
+    """What a claim must know of a batch handler: see `lua/lease/gathering.lua`."""
+
+    size: int
+    wait_millis: int
+    retries: int
+
+
 def known_task_line(
-    task: str, lane: int, cost: int, slow: bool, once: bool, inputs: int = 1
+    task: str,
+    lane: int,
+    cost: int,
+    slow: bool,
+    once: bool,
+    inputs: int = 1,
+    batch: BatchTerms | None = None,
 ) -> str:
     """Returns one task's line of `ClaimRequest.known_tasks`."""
-    return f"\n{task}\t{lane} {cost} {slow:d} {once:d} {inputs}"
+    line = f"\n{task}\t{lane} {cost} {slow:d} {once:d} {inputs}"
+    return f"{line} {batch.size} {batch.wait_millis} {batch.retries}" if batch else line
 
 
 def sources(lines: Iterable[str], *, ready_first: bool = False) -> list[str]:
@@ -179,6 +194,8 @@ class Reply(NamedTuple):
     """The reason for each commit that was refused, by local id."""
     key_batches: Sequence[list[bytes]] = ()
     """The local ids of the claimed jobs that must run one after another, for each key batch."""
+    handler_call: Sequence[bytes] = ()
+    """The local ids of the claimed jobs that go to one call of their batch handler."""
     unconfirmed: Uncertain | None = None
     """Set if the replicas did not confirm the claim. Its `at_most_once` jobs must not start."""
     is_denied: bool = False
@@ -242,7 +259,7 @@ def _read_claimed(reply: list[Any]) -> list[ClaimedBatch]:
 
 
 def read(reply: list[Any]) -> Reply:
-    refused, claimed_batches, next_due, unmet_task, blocked, missing, key_batches = reply
+    refused, claimed_batches, next_due, unmet_task, blocked, missing, key_batches, one_call = reply
     refusals = [entry.partition(b"=") for entry in refused.split()]
     return Reply(
         [local for local, _, _ in refusals],
@@ -253,6 +270,7 @@ def read(reply: list[Any]) -> Reply:
         missing,
         {local: reason.decode() for local, _, reason in refusals if reason},
         [ids.split() for ids in key_batches],
+        one_call.split(),
     )
 
 

@@ -1,9 +1,10 @@
-"""The outbox relay, which fires a partition's due timers and delivers its outbox.
+"""The outbox relay, which fires a partition's timers and stored schedules, and delivers its outbox.
 
 An output waits in the outbox of the partition that made it, in a channel that keeps its order. Any
 number of relays may run at once, because a destination drops an output that it has had already.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, takewhile
@@ -18,6 +19,8 @@ from transit_redis.client.operations import Operation
 from transit_redis.core.errors import Denied, Incompatible, TransitError, Unavailable, Uncertain
 from transit_redis.core.ids import Location
 from transit_redis.core.process_records import NumberedOutput
+from transit_redis.core.units import to_datetime
+from transit_redis.core.wording import count, utc
 from transit_redis.store import script_calls
 
 # A channel that met a full mailbox or a failure is tried again after this long.
@@ -27,6 +30,10 @@ _HOLD_MILLIS = 500
 _LARGE_HOLD_FACTOR = 10
 _LONGEST_HOLD_MILLIS = 60_000
 _DELIVERY_TIMEOUT = 1.0
+_SCHEDULES = Location(0, "")
+"""Stands for the stored schedules, among the queues whose timers are due."""
+
+log = logging.getLogger("transit")
 
 
 @dataclass
@@ -72,6 +79,7 @@ class _Poll(NamedTuple):
     """The oldest outputs of each channel that was taken."""
     bodies: dict[bytes, bytes]
     """The bodies that those outputs give by their digests."""
+    has_due_schedules: bool
 
 
 def _poll_outbox(
@@ -84,12 +92,15 @@ def _poll_outbox(
 
     rest: list[Any] = [each for confirmation in confirmations for each in confirmation]
     call = Call("poll_outbox", Location(partition, ""), {"take": take}, rest, has_outputs)
-    ((wait, queues, channels, bodies),) = yield from client.execute(partition, [call])
+    ((wait, queues, channels, bodies, has_due_schedules),) = yield from client.execute(
+        partition, [call]
+    )
     return _Poll(
         None if wait < 0 else wait / 1000,
         [queue.decode() for queue in queues],
         {name: list(map(NumberedOutput.read, outputs)) for name, *outputs in channels},
         dict(script_calls.pairs(bodies)),
+        bool(has_due_schedules),
     )
 
 
@@ -145,6 +156,21 @@ def _deliver_all(
     return confirmations
 
 
+def _fire(client: Client, location: Location) -> Operation[None]:
+    if location is not _SCHEDULES:
+        yield from client.call("fire_timers", location, {})
+        return
+    from transit_redis.store import stored_schedules  # Most programs never need a cron parser.
+
+    skipped = yield from stored_schedules.fire_some(client)
+    if skipped:
+        log.warning(
+            "Skipped %s, because the previous job has not finished: %s.",
+            count(len(skipped), "scheduled job"),
+            ", ".join(f"{name!r} for {utc(to_datetime(tick))}" for name, tick in skipped[:3]),
+        )
+
+
 def make_round(client: Client, partition: int, *, everything: bool = False) -> Operation[Round]:
     """Delivers outputs and fires timers until nothing is due, but for large outputs.
 
@@ -157,6 +183,8 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> O
     while True:
         poll = yield from _poll_outbox(client, partition, take, confirmations)
         due = {Location(partition, queue) for queue in poll.queues_with_due_timers}
+        if poll.has_due_schedules:
+            due.add(_SCHEDULES)
         if not (poll.channels or due - result.failures.keys() or (poll.wait == 0 and not due)):
             result.wait = _HOLD_MILLIS / 1000 if due else poll.wait
             return result
@@ -166,7 +194,7 @@ def make_round(client: Client, partition: int, *, everything: bool = False) -> O
             yield from deliver_channel(client, partition, result.large.pop(), result)
         for location in sorted(due - result.failures.keys()):
             try:
-                yield from client.call("fire_timers", location, {})
+                yield from _fire(client, location)
                 result.progressed = True
             except TransitError as error:
                 result.note_failure(location, error)

@@ -30,6 +30,8 @@ class Routes(NamedTuple):
     """Changes when a route is added or removed, or when the caller's grants may have changed."""
     pairs: Sequence[tuple[str, str]] = ()
     """Each route, as a queue and a task."""
+    has_mailboxes: bool = False
+    """Whether any queue of the partition has an open mailbox stream."""
 
     def queues(self, task: str | None = None) -> list[str]:
         return sorted({queue for queue, its_task in self.pairs if task in (None, its_task)})
@@ -60,10 +62,10 @@ def routes_call(
     def read(reply: Any) -> NewRoutes | None:
         if reply is None:
             return None
-        instance_id, version, routes = reply
+        instance_id, version, routes, has_mailboxes = reply
         texts = (route.decode(errors="replace").partition("\t") for route in routes)
         pairs = sorted({(queue, task.removesuffix("\t")) for queue, _, task in texts})
-        return NewRoutes(instance_id.decode(), Routes(version.decode(), pairs))
+        return NewRoutes(instance_id.decode(), Routes(version.decode(), pairs, bool(has_mailboxes)))
 
     args = {"known": known.version, "right": right, "pass_on": int(pass_on)}
     return ScriptCall("routes", Location(partition, ""), args, read)

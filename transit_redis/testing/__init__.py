@@ -8,13 +8,16 @@ from transit_redis.testing.assertions import (
 )
 from transit_redis.testing.clocks import Clock, clock
 from transit_redis.testing.draining import Drained, adrain, drain
+from transit_redis.testing.fake_jobs import FakeJob, fake_job
 from transit_redis.testing.harness import Harness
+from transit_redis.testing.overriding import override
 from transit_redis.testing.replaying import Replays, StoppedJob, replay
 
 __all__ = [
     "Clock",
     "Drained",
     "Enqueued",
+    "FakeJob",
     "Harness",
     "Replays",
     "StoppedJob",
@@ -24,5 +27,7 @@ __all__ = [
     "clock",
     "drain",
     "enqueued",
+    "fake_job",
+    "override",
     "replay",
 ]

@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from transit_redis.api import hooks
 from transit_redis.api.app import App, runtime_of
 from transit_redis.api.event_loops import is_on_a_loop
+from transit_redis.api.injection import serving
 from transit_redis.api.registry import worker_name
 from transit_redis.client import requests
 from transit_redis.client.clock import monotonic
 from transit_redis.client.operations import Operation, arun, run
 from transit_redis.core import exception_reports
 from transit_redis.core.errors import TransitError
+from transit_redis.core.handler_exceptions import Retry
 from transit_redis.core.ids import Location
 from transit_redis.core.job_records import Record, WaitList
 from transit_redis.core.run_times import UNTIMED
@@ -28,6 +29,7 @@ from transit_redis.execution import (
     retries,
     unreadable,
 )
+from transit_redis.execution.mailbox_streams.reader import Reader
 from transit_redis.execution.planning import plan_for
 from transit_redis.execution.state import Batch, Execution
 from transit_redis.execution.steps.journal import DrainSettings, drain_settings
@@ -35,6 +37,7 @@ from transit_redis.execution.timeouts import Watchdog
 from transit_redis.store import (
     backpressure,
     exchange,
+    mailbox_streams,
     migration,
     outbox_relay,
     queues,
@@ -109,6 +112,7 @@ class _Drain:
     loop: asyncio.Runner | None = None
     lease_millis: int = _LEASE_MILLIS
     crash_after: int | str | None = None
+    raises: bool = False
     events_stored: int = 0
     drained: Drained = field(default_factory=Drained)
     watchdog: Watchdog = field(default_factory=Watchdog)
@@ -142,6 +146,7 @@ class _Drain:
         while True:
             yield from self._fire_schedules()
             yield _Feed(runtime_of(self.app).feeders)
+            yield from self._read_mailboxes()
             yield from self._run_errands()
             claims, waits = self.claims, []
             for location in (yield from queues.active_locations(client, "serve")):
@@ -161,6 +166,20 @@ class _Drain:
             if not (wait := min(filter(None, waits), default=None)):
                 return self.drained
             clock(self.app).advance(wait)
+
+    def _read_mailboxes(self) -> Operation[None]:
+        client = runtime_of(self.app).client
+        yield from client.partitions()
+        routes, _ = yield from queues.survey(
+            client, mailbox_streams.PARTITION, queues.Routes(), right="serve"
+        )
+        if routes.has_mailboxes:
+            reader = Reader(runtime_of(self.app))
+            for queue in (yield from mailbox_streams.backlogs(client)):
+                while (self.only is None or queue in self.only) and (
+                    yield from reader.admit_page(client, queue)
+                ):
+                    pass
 
     def _sweep(self) -> Operation[None]:
         client = runtime_of(self.app).client
@@ -200,7 +219,10 @@ class _Drain:
         definition = runtime_of(self.app).catalog.find(task)
         once = bool(definition and definition.options.get("at_most_once"))
         inputs = definition.inputs_wanted if definition else 1
-        line = exchange.known_task_line(task, int(definition is not None), 0, True, once, inputs)
+        # Nothing else enqueues meanwhile, so a batch does not wait for more jobs.
+        terms = definition and definition.batch_terms
+        batch = terms._replace(wait_millis=0) if terms else None
+        line = exchange.known_task_line(task, int(bool(definition)), 0, True, once, inputs, batch)
         if definition:
             line += declarations.known_task_line(runtime_of(self.app), task, definition, queue)
         return line
@@ -225,8 +247,7 @@ class _Drain:
             if reply.blocked and not reply.claimed_batches:  # The next job is one by name.
                 yield from self._run_errands()
                 self.claims += 1
-            for state, (local,), (record,) in reply.claimed_batches:
-                yield from self._run(Batch(location, state, monotonic()), local, record)
+            yield from self._run_claimed(location, reply)
             wait_lists = [
                 wait_list for wait_list in reply.next_due.lines if self._can_serve(wait_list)
             ]
@@ -240,29 +261,47 @@ class _Drain:
             return unreadable.may_claim(runtime, subject, runtime.catalog.find)
         return True
 
-    def _run(self, batch: Batch, local: bytes, record: bytes) -> Operation[None]:
-        try:
-            text, admitted_at, payload = Record.read(record)
-            plan = plan_for(runtime_of(self.app), text)
-        except (ValueError, TypeError) as damage:
-            yield from self._update_lease(batch, local, *retries.unreadable(damage))
-            self.drained.failed += 1
-            self.claims += 1
-            return
-        if plan.is_async and self.loop and is_on_a_loop():
-            yield from self._update_lease(batch, local, exchange.HAND_BACK, b"")
+    def _run_claimed(self, location: Location, reply: Reply) -> Operation[None]:
+        """Runs what a claim has brought: one entry, or the jobs for one call of a batch handler."""
+        executions = []
+        for state, ids, records in reply.claimed_batches:
+            batch = Batch(location, state, monotonic())
+            for local, record in zip(ids, records, strict=True):
+                try:
+                    text, admitted_at, payload = Record.read(record)
+                    plan = plan_for(runtime_of(self.app), text)
+                except (ValueError, TypeError) as damage:
+                    yield from self._update_lease(batch, local, *retries.unreadable(damage))
+                    self.drained.failed += 1
+                    self.claims += 1
+                else:
+                    executions.append(Execution(batch, local, plan, admitted_at, payload))
+        if executions:
+            yield from self._run(executions)
+
+    def _run(self, executions: list[Execution]) -> Operation[None]:
+        first, *first.others = executions
+        if first.plan.is_async and self.loop and is_on_a_loop():
+            for each in executions:
+                yield from self._update_lease(each.batch, each.id, exchange.HAND_BACK, b"")
             raise TransitError(
-                f"drain cannot run the async task {plan.name} from a coroutine. "
+                f"drain cannot run the async task {first.plan.name} from a coroutine. "
                 "Use `await adrain(app)`."
             )
-        execution = Execution(batch, local, plan, admitted_at, payload)
-        execution.started_at = monotonic()
-        if execution.plan.timeout:
-            self.watchdog.watch(execution)
+        first.started_at = monotonic()
+        if first.plan.timeout:
+            self.watchdog.watch(first)
         try:
-            error = yield Execute(execution, self.loop)
+            errors = [(yield Execute(first, self.loop)), *(each.error for each in first.others)]
         finally:
-            self.watchdog.forget(execution)
+            self.watchdog.forget(first)
+        for execution in executions:
+            yield from self._settle(execution)
+        for execution, error in zip(executions, errors, strict=True):
+            self._count(execution, error)
+
+    def _settle(self, execution: Execution) -> Operation[None]:
+        batch, local = execution.batch, execution.id
         logs = attempt_logs.updates_for([execution])
         attempt_logs.close([execution])
         reply = yield from self._update_lease(
@@ -272,7 +311,6 @@ class _Drain:
             self.drained.turns += 0 if reply.refused else execution.turns
             if reply.refused:
                 yield from self._update_lease(batch, local, exchange.YIELD, b"")
-        self._count(execution, error)
 
     def _update_lease(
         self,
@@ -300,6 +338,8 @@ class _Drain:
             drained.errors.append(error)
             drained.retried += not execution.is_final
             drained.failed += execution.is_final
+            if self.raises and not exception_reports.consists_of(error, Retry):
+                raise error
         if self.claims > self.limit:
             raise TransitError(
                 f"drain has run more than {self.limit:,} attempts, the last of {execution}. "
@@ -314,12 +354,13 @@ def drain(
     fast_forward: bool = False,
     limit: int = 10_000,
     crash_after: int | str | None = None,
+    raise_errors: bool = False,
 ) -> Drained:
     """Runs due jobs, turns, timers and schedules in this interpreter, until none is due.
 
     They run one at a time through the code that a worker uses, and so does the work that they
-    cause. The app's lifespans are entered before and left afterwards. A handler's exception is not
-    raised: look for it in the result. In a coroutine, use `adrain`.
+    cause. The app's lifespans are entered before and left afterwards. In a coroutine, use
+    `adrain`.
 
     Args:
         app: The app whose work is run.
@@ -330,6 +371,8 @@ def drain(
         crash_after: The name or the id of a step, after which its job is treated as if its worker
             had died, once. The job then runs again. A number crashes a job after that many writes
             to journals, so a loop from 1 on tries every point, until `Drained.crashed` is 0.
+        raise_errors: Whether to stop at the first exception of a handler, other than `Retry`, and
+            raise it. Its attempt is recorded first. By default, it is only listed in the result.
 
     Returns:
         The counts of what ran, and the exceptions that handlers raised.
@@ -339,7 +382,8 @@ def drain(
             async handler.
     """
     with lifespans_entered(app) as loop, interrupts.by_signal():
-        work = _Drain(app, names_of(queues), fast_forward, limit, loop, crash_after=crash_after)
+        work = _Drain(app, names_of(queues), fast_forward, limit, loop)
+        work.crash_after, work.raises = crash_after, raise_errors
         return run(work.everything())
 
 
@@ -350,14 +394,16 @@ async def adrain(
     fast_forward: bool = False,
     limit: int = 10_000,
     crash_after: int | str | None = None,
+    raise_errors: bool = False,
 ) -> Drained:
     """The async form of `drain`.
 
     Async handlers run on the caller's event loop, and sync handlers in a thread.
     """
-    with hooks.sync_lifespans(runtime_of(app).lifespans):
-        async with hooks.async_lifespans(runtime_of(app).lifespans):
-            work = _Drain(app, names_of(queues), fast_forward, limit, crash_after=crash_after)
+    with serving.sync_part(runtime_of(app)) as shared:
+        async with serving.async_part(runtime_of(app), shared):
+            work = _Drain(app, names_of(queues), fast_forward, limit)
+            work.crash_after, work.raises = crash_after, raise_errors
             return await arun(work.everything())
 
 

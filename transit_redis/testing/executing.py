@@ -6,11 +6,11 @@ import contextvars
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from transit_redis.api import hooks
+from transit_redis.api import hosted_contexts
 from transit_redis.api.app import App, runtime_of
 from transit_redis.api.event_loops import is_on_a_loop
+from transit_redis.api.injection import serving
 from transit_redis.core.errors import TransitError
-from transit_redis.execution import awaitables
 from transit_redis.execution.state import Execution
 from transit_redis.execution.steps import branches
 
@@ -30,7 +30,7 @@ class Execute(NamedTuple):
         if self.loop is None or is_on_a_loop():
             coroutine.close()
             raise TransitError(
-                f"drain cannot await what {self.execution.plan.name} returned from a coroutine. "
+                f"drain cannot await anything for {self.execution.plan.name} from a coroutine. "
                 "Use `await adrain(app)`."
             )
         with branches.watching(self.loop.get_loop()):
@@ -39,7 +39,7 @@ class Execute(NamedTuple):
     def _in_thread(
         self, run_on_loop: Callable[[Coroutine[Any, Any, Any]], Any]
     ) -> BaseException | None:
-        awaitables.run_on_loop.set(run_on_loop)
+        hosted_contexts.run_on_loop.set(run_on_loop)
         return self.execution.plan.execute(self.execution)
 
     async def _in_task(self) -> BaseException | None:
@@ -59,13 +59,21 @@ class Execute(NamedTuple):
 @contextlib.contextmanager
 def lifespans_entered(app: App) -> Iterator[asyncio.Runner]:
     """Enters the app's lifespans, and yields the event loop for its async handlers."""
-    loop, lifespans = asyncio.Runner(loop_factory=asyncio.new_event_loop), runtime_of(app).lifespans
-    with contextlib.closing(loop), hooks.sync_lifespans(lifespans), contextlib.ExitStack() as stack:
-        if any(hook.is_async for hook in lifespans) and not is_on_a_loop():
+    loop, runtime = asyncio.Runner(loop_factory=asyncio.new_event_loop), runtime_of(app)
+    with (
+        contextlib.closing(loop),
+        serving.sync_part(runtime) as shared,
+        contextlib.ExitStack() as stack,
+    ):
+        if any(hook.is_async for hook in runtime.lifespans) and not is_on_a_loop():
             entered = contextlib.AsyncExitStack()
-            loop.run(entered.enter_async_context(hooks.async_lifespans(lifespans)))
+            loop.run(entered.enter_async_context(serving.async_part(runtime, shared)))
             stack.callback(lambda: loop.run(entered.aclose()))
-        yield loop
+        try:
+            yield loop
+        finally:
+            if shared.needs_a_loop:
+                loop.run(shared.aclose())
 
 
 def names_of(queues: Sequence[str] | None) -> Sequence[str] | None:

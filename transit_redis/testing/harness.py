@@ -1,13 +1,13 @@
 """The test helpers bound to one app, which the pytest fixture `transit` gives."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from transit_redis.api.app import App, runtime_of
 from transit_redis.api.jobs.task import Task
 from transit_redis.client.settings import MEMORY_URL
-from transit_redis.testing import assertions, clocks, draining
+from transit_redis.testing import assertions, clocks, draining, overriding
 
 
 class Harness:
@@ -29,6 +29,7 @@ class Harness:
     def __init__(self, app: App) -> None:
         self.app = app
         self.clock = clocks.clock(app)
+        self._overrides = contextlib.ExitStack()
 
     @classmethod
     @contextlib.contextmanager
@@ -44,7 +45,9 @@ class Harness:
         url = runtime_of(app).settings.url
         app.configure(url=MEMORY_URL)
         try:
-            yield cls(app)
+            harness = cls(app)
+            with harness._overrides:
+                yield harness
         finally:
             app.configure(url=url)
 
@@ -55,6 +58,15 @@ class Harness:
     async def adrain(self, queues: Sequence[str] | None = None, **options: Any) -> draining.Drained:
         """The async form of `drain`."""
         return await draining.adrain(self.app, queues, **options)
+
+    def override(self, provider: Callable[..., Any], replacement: Callable[..., Any]) -> None:
+        """Replaces a provider until the test ends, as `transit_redis.testing.override` does.
+
+        Args:
+            provider: The function that was given to `Depends`.
+            replacement: The provider to use in its place.
+        """
+        self._overrides.enter_context(overriding.override(self.app, provider, replacement))
 
     def enqueued(self, task: Task[..., Any] | str | None = None) -> list[assertions.Enqueued]:
         """Lists the app's unfinished jobs, oldest first: those of `task`, or else all of them."""

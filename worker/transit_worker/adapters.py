@@ -5,6 +5,7 @@
 - The Django adapter builds `manage.py transit_worker` on `worker_options` and `run_worker`, and
   its dashboard on `EmbeddedDashboard`.
 - `transit_redis.web` exports `Web`, and `transit_redis.rq` exports `RQWorker`.
+- `App.worker` returns an `InProcessWorker`.
 - The Celery adapter imports nothing. It runs `python -m transit_worker.embedded` as a child
   process, and that module describes its input. `transit celery` gives the adapter the function
   `serve` of `runner/fork_server.py`.
@@ -19,13 +20,15 @@ import click
 from transit_worker import cli
 
 if TYPE_CHECKING:
+    from transit_worker.in_process.worker import InProcessWorker as InProcessWorker
     from transit_worker.rq.worker import Worker as RQWorker
     from transit_worker.web import Web as Web
     from transit_worker.web.embedded import EmbeddedDashboard
 else:
-    # Each of these needs an extra, which a project may not have installed.
+    # Each of these is slow to import, or needs an extra which a project may not have installed.
     _OPTIONAL = {
         "EmbeddedDashboard": "transit_worker.web.embedded:EmbeddedDashboard",
+        "InProcessWorker": "transit_worker.in_process.worker:InProcessWorker",
         "RQWorker": "transit_worker.rq.worker:Worker",
         "Web": "transit_worker.web:Web",
     }
@@ -36,7 +39,15 @@ else:
         return pkgutil.resolve_name(_OPTIONAL[name])
 
 
-__all__ = ["EmbeddedDashboard", "RQWorker", "Web", "WorkerOption", "run_worker", "worker_options"]
+__all__ = [
+    "EmbeddedDashboard",
+    "InProcessWorker",
+    "RQWorker",
+    "Web",
+    "WorkerOption",
+    "run_worker",
+    "worker_options",
+]
 
 
 class WorkerOption(NamedTuple):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from transit_worker import logs
 
+SHORTEST_LEASE = 0.5
+
 
 @dataclass(frozen=True)
 class Config:

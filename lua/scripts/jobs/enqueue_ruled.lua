@@ -1,5 +1,5 @@
--- Enqueues jobs with flow control, dependencies or aliases. See jobs/enqueue.lua for the other
--- arguments and the reply. Stored requests hold this script's name, so the name cannot change.
+-- Enqueues jobs with flow control, dependencies, aliases or `on_failure`. See jobs/enqueue.lua for
+-- the other arguments and the reply. Stored requests hold this script's name, so it cannot change.
 --   args.aliases  a line for each job, which may be empty; or nothing
 local caller = require('access/caller')
 local dependencies = require('workflows/dependencies')
@@ -7,6 +7,7 @@ local enqueue = require('jobs/enqueue')
 local insert_controlled = require('flow_control/insert_controlled')
 local local_results = require('workflows/local_results')
 local notes = require('jobs/notes')
+local on_failure = require('jobs/on_failure')
 local partition = require('base/partition')
 local records = require('queue/records')
 local result_requests = require('workflows/result_requests')
@@ -44,7 +45,7 @@ end
 
 return enqueue(insert_with_aliases, {
   check = function()
-    return args.after ~= '' and check_dependencies()
+    return on_failure.check(args.header) or (args.after ~= '' and check_dependencies())
   end,
   check_new_jobs = function()
     return lacks_dependency and partition.refuse('dependency')

@@ -49,7 +49,9 @@ end)
 check(indexes.sample_gated('rate', WAIT_LISTS_SAMPLED), function(wait_list, id)
   local interval = records.spec(redis.call('HGET', keys.pacts, id)).interval or 0
   local visit = tonumber(redis.call('ZSCORE', keys.throttled, wait_list) or '')
-  return visit and visit <= partition.now + interval / 1000 + RATE_MARGIN
+  -- A limit can be held for any time, and a costly job makes the next one wait long.
+  return visit and (indexes.is_for_limits(wait_list)
+    or visit <= partition.now + interval / 1000 + RATE_MARGIN)
 end)
 
 local oldest = oldest_due.find(indexes.wait_lists())

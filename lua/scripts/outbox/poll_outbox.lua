@@ -7,7 +7,8 @@
 --              one channel. Only the last form takes a large body, and then only one.
 -- Returns {milliseconds until more is due or -1, the queues whose timers are due, {channel,
 -- "<number><output>", ...} for each channel taken, {digest, body, ...} for the bodies of those
--- outputs that are stored apart}. A channel whose first output is too large has no outputs there.
+-- outputs that are stored apart, 1 if a stored schedule is due}. A channel whose first output is
+-- too large has no outputs there.
 local enter = require('access/enter')
 local epochs = require('base/epochs')
 local outbox = require('outbox/outbox')
@@ -34,7 +35,7 @@ for i = args.rest, #ARGV, 3 do
 end
 
 if not split_channels.step() then
-  return { 0, {}, {}, {} }
+  return { 0, {}, {}, {}, 0 }
 end
 outbox.restore_channels(OUTPUTS_PER_CALL)
 
@@ -102,12 +103,14 @@ for _, channel in ipairs(channels) do
   end
 end
 
-local due = math.huge
-for _, key in ipairs({ keys.channels, keys.agendas }) do
-  due = math.min(due, tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge)
+local function first_score(key)
+  return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge
 end
+
+local next_tick = first_score(keys.schedule_ticks)
+local due = math.min(first_score(keys.channels), first_score(keys.agendas), next_tick)
 return {
   due == math.huge and -1 or math.max(0, due - partition.now),
   redis.call('ZRANGEBYSCORE', keys.agendas, '-inf', now, 'LIMIT', 0, QUEUES_PER_CALL),
-  taken, bodies,
+  taken, bodies, next_tick <= partition.now and 1 or 0,
 }

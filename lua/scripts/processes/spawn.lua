@@ -1,4 +1,5 @@
--- Creates a process, and binds its name in the same step. The rest of ARGV is its first state.
+-- Creates a process, and binds its name in the same step. The rest of ARGV is its first state,
+-- and then perhaps its first message, from the method on.
 --   args.birth     the process's parameters: see processes/spawn.lua
 --   args.name      the process's name, or empty
 --   args.replaces  the pid that has the name, if the caller found it retired in another partition
@@ -6,6 +7,7 @@
 -- Returns "<spawned, exists or elsewhere>\t<class>\t<pid>", or "taken\t<a resource's name>\t".
 local caller = require('access/caller')
 local epochs = require('base/epochs')
+local mailbox = require('processes/mailbox')
 local names = require('processes/names')
 local partition = require('base/partition')
 local processes = require('processes/processes')
@@ -43,6 +45,9 @@ end
 
 local id = processes.new_id(epochs.admit(), request.identity)
 local process = spawn(id, args.birth, ARGV[args.rest])
+if ARGV[args.rest + 1] then
+  mailbox.append(process, { mailbox.client_message(false, ARGV[args.rest + 1]) })
+end
 if args.name ~= '' then
   names.bind(args.name, process.kind, processes.pid(process))
 end

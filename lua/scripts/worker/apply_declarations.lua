@@ -7,13 +7,16 @@
 --   keep     the new header, and two empty fields
 --   readmit  the new header and the line of keys, the new location, and a further queue on which
 --            the job's sender needs `send`, or nothing
---   fail     the report, and two empty fields
+--   fail     the header with any declared `on_failure`, the report, and an empty field
+--   report   the same header, for a job that has failed already, and two empty fields
 local by_name = require('jobs/by_name')
 local caller = require('access/caller')
 local enter = require('access/enter')
 local entries = require('queue/entries')
 local grants = require('access/grants')
 local identifiers = require('base/identifiers')
+local finished_jobs = require('jobs/finished_jobs')
+local on_failure = require('jobs/on_failure')
 local partition = require('base/partition')
 local readmit = require('jobs/readmit')
 local records = require('queue/records')
@@ -35,14 +38,29 @@ local function denied_scope(record, queue)
   end
 end
 
+local function replace_header(id, record, header)
+  if records.task(header) == records.task(record) then
+    record = header .. string.sub(record, #records.header(record) + 1)
+    redis.call('HSET', keys.pacts, id, record)
+  end
+  return record
+end
+
+-- Sends the job that the task's `on_failure` asks for, unless the caller's own option has done so.
+local function report(id, entry, record, header)
+  if not on_failure.is_asked_for(record) then
+    local _, _, read_report = finished_jobs.read(id)
+    on_failure.send(id, entry, replace_header(id, record, header), read_report() or '')
+  end
+end
+
 local function apply(id, entry, record, action, text, location, further_queue)
   if action == 'fail' then
-    return terminate.fail_waiting(id, entry, record, 'error', text)
+    return terminate.fail_waiting(id, entry, replace_header(id, record, text), 'error', location)
   elseif records.task(text) ~= records.task(record) then
     return -- The sender's authority covers only the task that the sender named.
   elseif action == 'keep' then
-    local rest = string.sub(record, #records.header(record) + 1)
-    return redis.call('HSET', keys.pacts, id, text .. rest)
+    return replace_header(id, record, text)
   end
   local scope = denied_scope(record, identifiers.queue(location))
     or denied_scope(record, further_queue)
@@ -58,7 +76,13 @@ by_name.remove({ unpack(ARGV, args.rest, first_job - 1) })
 for i = first_job, #ARGV, 6 do
   local id = ARGV[i]
   local record, entry = redis.call('HGET', keys.pacts, id), entries.of(id)
-  if by_name.is_waiting(record, entry, args.code)
+  if ARGV[i + 2] == 'report' then
+    if by_name.has_failed_unseen(record, entry) then
+      report(id, entry, record, ARGV[i + 3])
+    end
+  elseif by_name.has_failed_unseen(record, entry) then
+    by_name.index(records.task(record), { id }) -- It has failed since it was read.
+  elseif by_name.is_waiting(record, entry, args.code)
     and readmit.version(id, record) == ARGV[i + 1] then
     apply(id, entry, record, unpack(ARGV, i + 2, i + 5))
   end

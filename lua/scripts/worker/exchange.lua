@@ -4,7 +4,8 @@
 --   args.limit, args.reap, args.sources  see claim.run. A limit of 0 claims nothing.
 -- Returns {the refused ids, the claimed batches, what next_due.read gives, a task that the caller
 -- has yet to look up, 1 if the caller lacked capacity for the next job, how many entries were
--- missing, the ids of each key batch joined by spaces}.
+-- missing, the ids of each key batch joined by spaces, the ids for one call of a batch handler}.
+-- The last is empty in the reply to a repeat, so each of those jobs then gets a call of its own.
 local apply_updates = require('lease/apply_updates')
 local claim = require('lease/claim')
 local claimed = require('lease/claimed')
@@ -81,5 +82,5 @@ if batches[1] and redis.call('EXISTS', keys.inputs) == 1 then
 end
 return {
   refused_text, batches, upcoming, claim.unknown_task, claim.blocked and 1 or 0, claim.missing,
-  claim.key_batches or {},
+  claim.key_batches or {}, claimed.handler_call(),
 }

@@ -2,8 +2,9 @@
 -- Reads the oldest jobs by name of some tasks, for a worker to work out their options: see
 -- jobs/by_name.lua. The rest of ARGV is each task, followed by 1 if its payloads are needed.
 --   args.code  the digest of the caller's code
--- Returns {the members; {id, version, run, record} for each of their jobs that is waiting}, or nil
--- if another caller has just read the same jobs.
+-- Returns {the members; {id, version, run, record, 1 if by_name.has_failed_unseen} for each of
+-- their jobs that is waiting or has so failed}, or nil if another caller has just read the same
+-- jobs.
 local arrivals = require('workflows/arrivals')
 local by_name = require('jobs/by_name')
 local enter = require('access/enter')
@@ -52,9 +53,11 @@ local members, jobs, count, bytes = {}, {}, 0, 0
 for _, each in ipairs(oldest) do
   members[#members + 1], count = each.member, count + #each.ids
   entries.each(each.ids, function(id, entry, record)
-    if by_name.is_waiting(record, entry, args.code) and not arrivals.is_expected(id) then
+    local has_failed = by_name.has_failed_unseen(record, entry)
+    if has_failed
+      or (by_name.is_waiting(record, entry, args.code) and not arrivals.is_expected(id)) then
       local text = each.is_whole and records.with_payload(id, record) or records.preamble(record)
-      jobs[#jobs + 1] = { id, readmit.version(id, record), entry.run, text }
+      jobs[#jobs + 1] = { id, readmit.version(id, record), entry.run, text, has_failed and 1 or 0 }
       -- A job that moves takes its payload along, though the caller may not need the payload.
       bytes = bytes + #record + redis.call('HSTRLEN', keys.blobs, id)
     end

@@ -4,7 +4,8 @@
 --   args.pass_on  1 if the caller has taken the wake-up for a new route. If the routes are news to
 --                 it, the wake-up is left for the next runner, and so reaches all the idle ones.
 --   args.right    only the queues on which the caller has this right are listed
--- Returns {the instance id, the version, the routes}, or nil if the caller is up to date.
+-- Returns {the instance id, the version, the routes, 1 if any mailbox stream is open}, or nil if
+-- the caller is up to date.
 local caller = require('access/caller')
 local enter = require('access/enter')
 local outage_grace = require('lease/outage_grace')
@@ -18,8 +19,9 @@ if refusal then
 end
 
 outage_grace.note_worker()
+local has_mailboxes = redis.call('EXISTS', keys.mailbox_streams)
 local version = table.concat({
-  partition.instance_id, routes.version(),
+  partition.instance_id, routes.version(), has_mailboxes,
   partition.principal and redis.call('HGET', keys.meta, 'grant_changes') or 0,
 }, ' ')
 if args.known == version then
@@ -34,4 +36,4 @@ for _, route in ipairs(redis.call('SMEMBERS', keys.routes)) do
     allowed[#allowed + 1] = route
   end
 end
-return { partition.instance_id, version, allowed }
+return { partition.instance_id, version, allowed, has_mailboxes }

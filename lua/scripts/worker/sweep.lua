@@ -14,7 +14,9 @@ local early_eviction = require('jobs/early_eviction')
 local enter = require('access/enter')
 local entries = require('queue/entries')
 local expire_parked = require('jobs/expire_parked')
+local limit_waiters = require('flow_control/limit_waiters')
 local lost_holds = require('flow_control/lost_holds')
+local lost_permits = require('flow_control/lost_permits')
 local oldest_due = require('metrics/oldest_due')
 local outage_grace = require('lease/outage_grace')
 local partition = require('base/partition')
@@ -28,10 +30,12 @@ local schedules = require('jobs/schedules')
 local shared_leases = require('queue/shared_leases')
 local size_checks = require('base/size_checks')
 local stopping = require('flow_control/stopping')
+local stored_schedules = require('jobs/stored_schedules')
 local timers = require('processes/timers')
 
 local LIMIT = 1000
 local SHARED_LEASES_CHECKED = 10
+local LIMITS_CHECKED = 50
 
 local refusal = enter(args.queue == '' and 'member' or 'serve')
 if refusal then
@@ -65,16 +69,18 @@ oldest_due.note()
 local more_jobs = retention.sweep(partition.now, LIMIT)
   or (args.shed == '1' and early_eviction(LIMIT))
 local more_lost = lost_holds.sweep()
+local more_limits = lost_permits(LIMITS_CHECKED) or limit_waiters.sweep(LIMITS_CHECKED)
 local more_lapsed = free_lapsed_slots()
 local more_parked = expire_parked()
 local more_corrections = args.queue ~= '' and clock_correction.sweep()
 local more_parts = parts.sweep()
-activity.review({ unpack(ARGV, args.rest) }, more_corrections or more_parts)
+activity.review({ unpack(ARGV, args.rest) }, more_corrections or more_parts or more_limits)
 
 local more_cached = reply_cache.sweep(LIMIT) == LIMIT
 local more_calls = replies.sweep(partition.now, LIMIT) == LIMIT
-local more_schedules = schedules.sweep(LIMIT) == LIMIT
+local more_schedules = schedules.sweep(LIMIT) == LIMIT or stored_schedules.sweep()
 local more_holds = backpressure.sweep()
 local more_rates = rate_limit.sweep(LIMIT) == LIMIT
 return (more_lost or more_jobs or more_cached or more_calls or more_rates or more_parts
-  or more_holds or more_schedules or more_corrections or more_lapsed or more_parked) and 1 or 0
+  or more_holds or more_schedules or more_corrections or more_lapsed or more_parked
+  or more_limits) and 1 or 0

@@ -38,6 +38,7 @@ _REASONS = {
     b"finished": "already finished",
     b"unfinished": "not finished",
     b"succeeded": "succeeded",
+    b"malformed": "it stands for a malformed entry of a mailbox stream",
     b"taken": "another job has its unique key",
 }
 

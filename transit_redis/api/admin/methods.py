@@ -18,7 +18,9 @@ from transit_redis.store.queues import QueueStats
 if TYPE_CHECKING:
     from transit_redis.api.admin.bulk import BulkResult
     from transit_redis.api.admin.handoff import Handoff
+    from transit_redis.api.admin.limits import Limits
     from transit_redis.api.admin.listing import Filter, JobPage, Selection, Statuses
+    from transit_redis.api.admin.mailboxes import MailboxInfo
     from transit_redis.api.admin.overview import Overview
     from transit_redis.api.admin.principals import Principals
     from transit_redis.api.admin.realm import Realm
@@ -45,6 +47,13 @@ class AdminMethods:
         from transit_redis.api.admin.principals import Principals
 
         return Principals(self._runtime)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The methods that change, hold and list the limits of the option `limits`."""
+        from transit_redis.api.admin.limits import Limits
+
+        return Limits(self._runtime)
 
     def jobs(self, status: Statuses = None, **selection: Unpack[Selection]) -> JobPage:
         """Returns a page of the realm's jobs.
@@ -194,8 +203,8 @@ class AdminMethods:
             False if there was no such queue, and otherwise True.
 
         Raises:
-            Conflict: The queue has unfinished or failed jobs, processes or timers, or outputs are
-                on their way to it. The error's `reason` says which.
+            Conflict: The queue has unfinished or failed jobs, processes, timers or an open mailbox
+                stream, or outputs are on their way to it. The error's `reason` says which.
         """
         from transit_redis.store import queue_deletion
 
@@ -206,6 +215,64 @@ class AdminMethods:
         from transit_redis.store import queue_deletion
 
         return await arun(queue_deletion.delete(self._runtime.client, checked_name("queue", queue)))
+
+    def open_mailbox(self, queue: str = "default") -> str:
+        """Opens a queue's mailbox stream, to which a program in any language adds jobs by `XADD`.
+
+        The queue's workers admit each entry once, in order. Opening an open stream changes nothing.
+
+        Args:
+            queue: The queue's name.
+
+        Returns:
+            The key of the Redis Stream.
+
+        Raises:
+            TooLarge: The realm has 1,000 open mailbox streams already.
+        """
+        from transit_redis.api.admin import mailboxes
+
+        return run(mailboxes.open_one(self._runtime.client, queue))
+
+    async def aopen_mailbox(self, queue: str = "default") -> str:
+        """The async form of `open_mailbox`."""
+        from transit_redis.api.admin import mailboxes
+
+        return await arun(mailboxes.open_one(self._runtime.client, queue))
+
+    def close_mailbox(self, queue: str = "default") -> bool:
+        """Closes a queue's mailbox stream. Entries that are added later wait until it is opened.
+
+        Args:
+            queue: The queue's name.
+
+        Returns:
+            False if the stream was not open, and otherwise True.
+
+        Raises:
+            Conflict: The stream has entries that no worker has admitted.
+        """
+        from transit_redis.api.admin import mailboxes
+
+        return run(mailboxes.close_one(self._runtime.client, queue))
+
+    async def aclose_mailbox(self, queue: str = "default") -> bool:
+        """The async form of `close_mailbox`."""
+        from transit_redis.api.admin import mailboxes
+
+        return await arun(mailboxes.close_one(self._runtime.client, queue))
+
+    def mailboxes(self) -> list[MailboxInfo]:
+        """Returns the open mailbox streams, with their backlogs."""
+        from transit_redis.api.admin import mailboxes
+
+        return run(mailboxes.listing(self._runtime.client))
+
+    async def amailboxes(self) -> list[MailboxInfo]:
+        """The async form of `mailboxes`."""
+        from transit_redis.api.admin import mailboxes
+
+        return await arun(mailboxes.listing(self._runtime.client))
 
     def queues(self) -> list[QueueStats]:
         """Returns how many jobs each queue has in each status."""

@@ -4,11 +4,12 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from transit_redis.api.admin import listing, problems, stalls, workers
+from transit_redis.api.admin import listing, mailboxes, problems, stalls, workers
 from transit_redis.api.admin.listing import JobSummary
+from transit_redis.api.admin.mailboxes import MailboxInfo
 from transit_redis.api.admin.problems import FailureGroup, Problem
 from transit_redis.api.admin.workers import Running, WorkerInfo
 from transit_redis.api.processes import info
@@ -51,6 +52,7 @@ class Overview:
         blocked_processes: How many processes are blocked, damaged or in a handoff.
         lost_data_at: When Redis was found to have lost data, unless that has been acknowledged.
         durability: What confirms a write now, or None if the realm does not exist.
+        mailboxes: The open mailbox streams, with their backlogs.
     """
 
     realm: str
@@ -63,6 +65,7 @@ class Overview:
     blocked_processes: int
     lost_data_at: datetime | None
     durability: DurabilityInfo | None = None
+    mailboxes: list[MailboxInfo] = field(default_factory=list)
 
 
 def survey(runtime: Runtime) -> Operation[Overview]:
@@ -93,6 +96,7 @@ def survey(runtime: Runtime) -> Operation[Overview]:
     moved = yield from movement.read(client, locations)
     held_back = problems.held_back_by_queue(moved)
     stalled = yield from stalls.find(runtime, stats, moved, live, running)
+    streams = yield from mailboxes.listing(client)
     now, durability = client.now(0), replication.summarise(client)
     found = [
         *problems.of_servers(findings),
@@ -105,6 +109,7 @@ def survey(runtime: Runtime) -> Operation[Overview]:
         *(each for queue in stats for each in problems.of_waiting_processes(queue, waiting)),
         *problems.of_overdue(overdue),
         *stalled,
+        *problems.of_mailboxes(streams),
         *problems.of_blocked(blocked, examples),
         *problems.of_failures(stats, failures, to_datetime(now)),
         *problems.of_unfired_schedules(unfired, now),
@@ -121,6 +126,7 @@ def survey(runtime: Runtime) -> Operation[Overview]:
         blocked_processes=blocked,
         lost_data_at=doctor_servers.loss_noticed_at(client),
         durability=durability,
+        mailboxes=streams,
     )
 
 

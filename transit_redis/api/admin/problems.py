@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from transit_redis.api.admin.listing import JobSummary
+from transit_redis.api.admin.mailboxes import MailboxInfo
 from transit_redis.api.admin.workers import Running, WorkerInfo
 from transit_redis.api.jobs.info import Status
 from transit_redis.api.processes.info import ProcessInfo
@@ -28,7 +29,6 @@ from transit_redis.store.queues import QueueStats
 LEVELS = ("error", "warning", "note")
 
 _LONG_WAIT = 60
-_TIME_TO_FIND = 10
 # Seconds within which even a busy worker finds a queue that has become active, and lists it.
 _TIME_TO_FIND = 10
 _RECENT = 86400
@@ -108,6 +108,21 @@ def of_servers(findings: Iterable[Finding]) -> Iterator[Problem]:
 def of_durability(durability: DurabilityInfo) -> Iterator[Problem]:
     if since := durability.replica_left_at:
         yield Problem("warning", "no_replica", None, without_replica(since), WITHOUT_REPLICA_ADVICE)
+
+
+def of_mailboxes(streams: Iterable[MailboxInfo]) -> Iterator[Problem]:
+    for stream in streams:
+        if stream.oldest_seconds > _TIME_TO_FIND:
+            yield Problem(
+                "error" if stream.oldest_seconds > _LONG_WAIT else "warning",
+                "mailbox",
+                stream.queue,
+                f"The mailbox stream of {stream.queue!r} has {stream.backlog:,} "
+                f"{'entry' if stream.backlog == 1 else 'entries'} that no worker has admitted. "
+                f"The oldest has waited {age(stream.oldest_seconds)}.",
+                "If a worker serves the queue, read its log. Otherwise start one with: "
+                f"{_command('worker', 'MODULE:APP', f'--queue={stream.queue}')}",
+            )
 
 
 def held_back_by_queue(moved: Mapping[Location, Movement]) -> dict[str, list[Movement]]:

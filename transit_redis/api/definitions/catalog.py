@@ -8,7 +8,10 @@ from transit_redis.api.definitions.definition import Definition
 from transit_redis.api.definitions.redefinition import Origin
 from transit_redis.api.definitions.resolvers import Resolvers
 from transit_redis.api.processes.process_class import MakeRef, ProcessClass
+from transit_redis.core import failure_payloads
 from transit_redis.core.errors import Invalid
+from transit_redis.core.failure_payloads import Failure
+from transit_redis.core.functions.callables import Interface
 from transit_redis.core.functions.signatures import Signature
 from transit_redis.core.process_records import Requirement
 from transit_redis.core.values.sizes import short_repr
@@ -75,7 +78,19 @@ class Catalog:
     def signature_of(self, task: str) -> Signature:
         """Returns a task's signature, or one that takes any arguments if the name is unknown."""
         definition = self._definition(task)
-        return definition.signature if definition else Signature(task, refs=self.make_ref)
+        return definition.signature if definition else self.new_signature(task)
+
+    def new_signature(
+        self, task: str, function: Any = None, interface: Interface | None = None
+    ) -> Signature:
+        return Signature(
+            task, function, refs=self.make_ref, interface=interface, read_failure=self._read_failure
+        )
+
+    def _read_failure(self, payload: bytes) -> Failure:
+        return failure_payloads.read(
+            payload, lambda task: (self.signature_of(task), self.new_signature(task))
+        )
 
     def class_of(self, cls: type) -> ProcessClass:
         if not isinstance(cls, type) or cls not in self._by_python_class:

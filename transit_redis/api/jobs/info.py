@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from transit_redis.api.runtime import Runtime
-from transit_redis.core import flow_control, grants, job_records, unreadable
+from transit_redis.core import endings, flow_control, job_records, limits, unreadable
 from transit_redis.core.errors import Invalid
 from transit_redis.core.ids import EntryId
 from transit_redis.core.job_records import EntryState, Failure
@@ -24,9 +24,9 @@ class Status(StrEnum):
 
     Attributes:
         SCHEDULED: The job is not yet due, because of a delay or a backoff.
-        WAITING: The job is held back by its key, its rate or the jobs in its `after`, or until a
-            worker has its task and can read its arguments; or its handler waits for a time, a
-            signal or child jobs. `JobInfo.waiting_for` says which.
+        WAITING: The job is held back by its key, its rate, its limits, its batch or the jobs in its
+            `after`, or until a worker has its task and can read its arguments; or its handler
+            waits for a time, a signal or child jobs. `JobInfo.waiting_for` says which.
         QUEUED: The job is due, and no worker has claimed it yet.
         RUNNING: A worker has claimed the job.
         SUCCEEDED: The handler returned.
@@ -133,16 +133,9 @@ _ARRIVING = "inputs:arriving"
 _WAITING_FOR = {
     "key": "a slot of its key",
     "rate": "its rate",
+    "batch": "the rest of its batch",
     "outbox": "the delivery of child jobs that its task has enqueued",
     "inputs": "the jobs that it comes after",
-}
-# By the cause that Redis stores. "spoilt" is the stored name for a corrupt record.
-_CAUSES = {
-    "cancelled": "The job was cancelled.",
-    "expired": "The job's deadline passed before it could start.",
-    "spoilt": "The stored record cannot be decoded. Something other than Transit wrote it.",
-    "lapsed": "The worker died, or lost contact with Redis.",
-    "interrupted": "The worker was stopped.",
 }
 
 
@@ -169,6 +162,8 @@ def _waiting_for(stored: Stored) -> str | None:
         return f"a worker that has {describe_task(index.removeprefix(PARKED))}"
     if index == _ARRIVING and not stored.header.rules.inputs:
         return None
+    if names := limits.names_in(index):
+        return f"its limit{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"
     return _WAITING_FOR.get(job_records.WaitList.read(index).kind)
 
 
@@ -187,29 +182,6 @@ def progress_of(runtime: Runtime, stored: Stored) -> Any:
     if not stored.progress:
         return None
     return readable(lambda: runtime.catalog.signature_of("").decode_result(stored.progress))
-
-
-def _error(state: EntryState, failure: Failure | None) -> str | None:
-    """Says in words why an attempt or a job ended badly, or returns None if it did not."""
-    text = failure and ": ".join(filter(None, (failure.type, failure.message)))
-    if state.cause.startswith("after "):
-        cause = job_records.Cause.read(state.cause)
-        source, ending = cause.dependency_id, job_records.ending(cause.dependency_status)
-        return f"This job comes after job {source}, which {ending}. {text or ''}".rstrip()
-    if state.cause.startswith("sender_denied "):
-        _, right, scope = state.cause.split(" ", 2)
-        return (
-            "The job was enqueued by name, and its sender lacks "
-            f"{grants.describe_need(right, scope)}, which its task declares. Give the sender that "
-            "grant, and retry the job."
-        )
-    if state.cause.startswith("denied "):
-        return grants.describe_denial(state.cause)
-    text = text or _CAUSES.get(state.cause)
-    is_half_undone = state.status == "failed" and state.phase == Phase.UNDOING
-    if is_half_undone and not (failure and failure.type == "UndoFailed"):
-        return f"The job's undo steps have not finished. {text or ''}".rstrip()
-    return text
 
 
 def attempt_of(state: EntryState) -> Attempt:
@@ -232,7 +204,7 @@ def attempt_of(state: EntryState) -> Attempt:
         started_at=to_datetime(started_at),
         finished_at=to_datetime(finished_at) if outcome else None,
         outcome=outcome or "running",
-        error=_error(state, failure),
+        error=endings.describe(state, failure),
         traceback=failure.traceback or None if failure else None,
         error_class=failure.class_path or None if failure else None,
     )
@@ -253,7 +225,9 @@ def describe(runtime: Runtime, job: EntryId, stored: Stored) -> JobInfo:
     error = last.error if last else None
     failure = job_records.read_failure(state)
     if status.is_final and not state.worker:
-        error = " ".join(filter(None, (_error(state, failure), error and f"Before that: {error}")))
+        error = " ".join(
+            filter(None, (endings.describe(state, failure), error and f"Before that: {error}"))
+        )
     is_timed = state.kind == "deferred" and state.instant < NEVER
     due = job_records.resolve(header.start, stored.admitted_at)
     finished_at = last.finished_at if last and state.worker else to_datetime(state.ended_at)

@@ -409,6 +409,12 @@ class Job(Generic[R_co]):
                 reason="unique",
                 job_id=self.id,
             )
+        if found == "malformed":
+            raise Invalid(
+                f"Job {self.id} only stands for a malformed entry of a mailbox stream, so it "
+                "cannot run. Add a corrected entry, and delete this job.",
+                job_id=self.id,
+            )
         if found != "done":
             state = "has succeeded" if found == "succeeded" else "has not finished"
             raise Invalid(

@@ -4,16 +4,18 @@ import contextlib
 import functools
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
 from transit_redis.api import hooks
 from transit_redis.api.definitions.definition import Definition
 from transit_redis.api.definitions.redefinition import Origin
+from transit_redis.api.injection import injecting
 from transit_redis.api.jobs.job import Job, handle, handles
 from transit_redis.api.runtime import Runtime
+from transit_redis.api.schedules.declarations import check_job_options
 from transit_redis.client.operations import Operation, arun, run
 from transit_redis.client.requests import Request
-from transit_redis.core import flow_control, job_records, options
+from transit_redis.core import declarations, flow_control, job_records, options
 from transit_redis.core.errors import Invalid, TooLarge
 from transit_redis.core.ids import checked_name
 from transit_redis.core.options import Checked, Options
@@ -58,9 +60,10 @@ class Task(Generic[P, R]):
             job_records.write_header(self.name, declared, chosen),
             merged.get("idempotency_key"),
             has_rules=rules is not None,
-            is_controlled=bool(rules and (rules.limit or rules.interval or merged.get("unique"))),
+            is_controlled=rules is not None and flow_control.is_controlled(merged),
             after=merged.get("after") or (),
             allows_failed=bool(merged.get("allow_failed")),
+            has_failure_handler=bool(merged.get("on_failure")),
         )
 
     def __repr__(self) -> str:
@@ -82,8 +85,11 @@ class Task(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.definition.function is None:
             raise Invalid(f"{self.name} is only declared here. Enqueue it, or import its code.")
-        result: R = self.definition.function(*args, **kwargs)
-        return result
+        if self.definition.injected:
+            return cast(
+                R, injecting.call_directly(self.runtime.providers, self.definition, args, kwargs)
+            )
+        return cast(R, self.definition.function(*args, **kwargs))
 
     def using(self, **overrides: Unpack[Options]) -> Self:
         """Returns a copy of the task whose jobs have other options.
@@ -123,6 +129,29 @@ class Task(Generic[P, R]):
         :meta private:
         """
         return self._with({**self._chosen, "untrusted": True})
+
+    def as_failure_handler(self) -> list[str]:
+        """Returns the queue and the header of the job that `on_failure` enqueues.
+
+        :meta private:
+        """
+        spec, chosen = self.spec, self._chosen
+        try:
+            self.definition.signature.check([None], {})
+        except Invalid:
+            raise Invalid(
+                f"{self.name} is given as on_failure, so it must take one argument, a Failure."
+            ) from None
+        if spec.idempotency_key or flow_control.Rules.of(chosen):
+            raise Invalid(
+                f"{self.name} is given as on_failure, so it cannot have after or idempotency_key, "
+                "and its flow control must be in its decorator."
+            )
+        header = spec.header
+        if spec.has_rules:  # Redis makes the job, and only a worker can compute the job's keys.
+            by_name = {job_records.BY_NAME: True}
+            header = job_records.write_header(self.name, by_name, {**chosen, "queue": spec.queue})
+        return [spec.queue, header.decode()]
 
     def implement(self, function: F) -> F:
         """Gives a task from `App.declare` its code. Use it in a module that the worker imports.
@@ -242,7 +271,7 @@ class Task(Generic[P, R]):
         """Declares a schedule that enqueues the task, as in `task.schedule(every=60)(*args)`.
 
         Nothing is sent to Redis. A worker fires only the schedules that are declared while it loads
-        the app, so do not declare one in a web request or a job.
+        the app, so do not declare one in a web request or a job. Use `App.schedules` there.
 
         Args:
             cron: A cron line of five fields, or of six with the seconds first, or a word such as
@@ -276,6 +305,27 @@ class Task(Generic[P, R]):
         """
         payload = self.definition.signature.encode(args, kwargs)
         return self._keying.line(args, kwargs) + payload if self._keying else payload
+
+    def with_keys(self, payload: bytes) -> bytes:
+        """Like `encode`, for the payload of arguments that nobody has checked.
+
+        :meta private:
+        """
+        if not self._keying:
+            return payload
+        args, kwargs = list[Any](), dict[str, Any]()
+        if declarations.needs_arguments({**self.definition.options, **self._chosen}):
+            args, kwargs = self.definition.signature.decode(payload, whole=True)
+        return self._keying.line(args, kwargs) + payload
+
+    def header_for_ticks(self) -> bytes:
+        """Returns the header of a stored schedule's jobs. Redis makes each tick its start.
+
+        :meta private:
+        """
+        check_job_options({**self.definition.options, **self._chosen})
+        chosen = {**self._chosen, "scheduled": True, "start": "0"}
+        return job_records.write_header(self.name, self.definition.options, chosen)
 
     @contextlib.contextmanager
     def enqueuing(self, count: int = 1) -> Iterator[tuple[enqueueing.EnqueueSpec, list[str]]]:
@@ -332,9 +382,16 @@ class AsyncTask(Task[P, R]):
         ) -> Coroutine[Any, Any, R]: ...
 
 
-def wrap(runtime: Runtime, definition: Definition, function: Callable[..., Any]) -> Task[..., Any]:
+def wrap(
+    runtime: Runtime,
+    definition: Definition,
+    function: Callable[..., Any],
+    cls: type[Task[..., Any]] | None = None,
+) -> Task[..., Any]:
     """Makes the task that replaces a decorated function, with its name and docstring."""
-    task: Task[..., Any] = (AsyncTask if definition.is_async else Task)(runtime, definition)
+    task: Task[..., Any] = (cls or (AsyncTask if definition.is_async else Task))(
+        runtime, definition
+    )
     functools.update_wrapper(task, function, updated=())
     return task
 

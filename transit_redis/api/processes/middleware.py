@@ -24,6 +24,13 @@ def sending(
         yield process_records.with_headers(head, step.checked_headers())
 
 
+def drafted_first(runtime: Runtime, queue: str, class_name: str, head: str) -> str:
+    """Like `drafted`, for the first message of a process that has no pid yet."""
+    step = hooks.Step("send", step_name(class_name, process_records.method_of(head)), queue)
+    with hooks.around(runtime.middlewares, step):
+        return process_records.with_headers(head, step.checked_headers())
+
+
 def drafted(runtime: Runtime, pid: str, class_name: str, head: str) -> str:
     """Runs the middleware for a message that is admitted later, if at all. Returns its head."""
     if not runtime.middlewares:

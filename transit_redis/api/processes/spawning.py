@@ -1,11 +1,14 @@
 """Spawns processes, and looks up and binds their names, for `App`."""
 
 import contextlib
-from typing import Any, TypedDict
+from typing import Any, TypedDict, overload
 
-from transit_redis.api.processes.ref import Ref, read_process
+from transit_redis.api.processes import middleware
+from transit_redis.api.processes.addressing import address
+from transit_redis.api.processes.ref import Handler, P, Ref, read_process
 from transit_redis.api.runtime import Runtime
 from transit_redis.client.operations import Operation
+from transit_redis.core import process_records
 from transit_redis.core.errors import Conflict, HistoryLost, Invalid, NotFound, Retired
 from transit_redis.core.ids import checked_name
 from transit_redis.core.resources import Uses, checked_uses, write_declared
@@ -13,6 +16,25 @@ from transit_redis.core.units import Duration
 from transit_redis.core.values.sizes import short_repr
 from transit_redis.store.processes import manage_processes
 from transit_redis.store.processes.resources import declare
+
+
+class Message:
+    """A message that has not been sent, for the option `first` of `App.spawn`.
+
+    Args:
+        method: The method that takes the message, or its name.
+        *args: The method's positional arguments, after `turn`.
+        **kwargs: The method's keyword arguments.
+    """
+
+    @overload
+    def __init__(
+        self, method: Handler[Any, P, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    @overload
+    def __init__(self, method: str, /, *args: Any, **kwargs: Any) -> None: ...
+    def __init__(self, method: object, /, *args: Any, **kwargs: Any) -> None:
+        self.method, self.args, self.kwargs = method, args, kwargs
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -23,6 +45,7 @@ class SpawnOptions(TypedDict, total=False):
     lifetime: Duration | None
     settle_within: Duration | None
     resources: Uses
+    first: Message | None
 
 
 def spawn(
@@ -34,20 +57,35 @@ def spawn(
     lifetime: Duration | None = None,
     settle_within: Duration | None = None,
     resources: Uses = (),
+    first: Message | None = None,
 ) -> Operation[Ref[Any]]:
     process_class = runtime.catalog.class_of_state(state)
     spec, packed = (
         process_class.spawn_spec(name, lifetime, settle_within),
         process_class.dump(state, {}),
     )
+    message = [] if first is None else [_encoded(runtime, process_class.name, spec.queue, first)]
     if uses := checked_uses(process_class.resources, resources):
         if name and exist_ok:
             # Look first: the existing process may have outlived a resource that a new one needs.
             with contextlib.suppress(NotFound, Retired, HistoryLost):
                 return (yield from lookup(runtime, process_class.cls, name))
         spec = spec._replace(resources=write_declared((yield from declare(runtime.client, uses))))
-    named = yield from manage_processes.spawn(runtime.client, spec, packed, exist_ok=exist_ok)
+    named = yield from manage_processes.spawn(
+        runtime.client, spec, [packed, *message], exist_ok=exist_ok
+    )
     return Ref(runtime, named.pid, named.kind)
+
+
+def _encoded(runtime: Runtime, kind: str, queue: str, message: Message) -> bytes:
+    if not isinstance(message, Message):
+        raise Invalid(
+            f"first takes a Message, as in Message(Cart.put, 30), not {short_repr(message)}."
+        )
+    addressed = address(runtime, kind, message.method)
+    body = addressed.signature.encode(message.args, message.kwargs)
+    head = process_records.message_head(addressed.method, addressed.revision)
+    return middleware.drafted_first(runtime, queue, kind, head).encode() + body
 
 
 def lookup(runtime: Runtime, cls: type, name: str) -> Operation[Ref[Any]]:

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 _ADVICE = (
     "A worker fires only the schedules that are declared while it loads the app. Declare this one "
-    "in a module that the worker imports as it starts, or in the app's factory. For work that is "
-    "decided at run time, enqueue a job with delay= or at=."
+    "in a module that the worker imports as it starts, or in the app's factory. To make a "
+    "schedule at run time, use app.schedules.put."
 )
 
 
@@ -69,7 +69,7 @@ class Schedules:
         if name is not None:
             checked_name("name", name)
         merged = {**task.options, **chosen}
-        _check_job_options(merged)
+        check_job_options(merged)
         queue = merged.get("queue", options.DEFAULT_QUEUE)
         header = job_records.write_header(task.name, task.options, {**chosen, "scheduled": True})
 
@@ -113,7 +113,11 @@ class Schedules:
         try:
             yield
         finally:
-            self._closings -= 1
+            self.reopen()
+
+    def reopen(self) -> None:
+        """Undoes one call of `close`."""
+        self._closings -= 1
 
     def _add(self, schedule: "Schedule", *, is_named: bool) -> None:
         """Records a declaration, unless it repeats one that the app already has.
@@ -188,7 +192,8 @@ def _current_task_or_thread() -> object:
     return calling_task() or threading.current_thread()
 
 
-def _check_job_options(merged: Checked) -> None:
+def check_job_options(merged: Checked) -> None:
+    """Raises `Invalid` for an option that a schedule's jobs cannot have."""
     for option in ("start", "after", "debounce", "idempotency_key"):
         if merged.get(option):
             what = "delay or at" if option == "start" else option

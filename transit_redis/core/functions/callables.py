@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import IntEnum
 from inspect import Parameter
 from types import FunctionType, MethodType
@@ -64,6 +64,14 @@ class Interface(NamedTuple):
             elif not (by_keyword and each.kind is Parameter.VAR_POSITIONAL):
                 left.append(each)
         return self._replace(signature=inspect.Signature(left))
+
+    def without(self, names: Collection[str]) -> "Interface":
+        """Returns the interface without some parameters, which something else supplies."""
+        left = [each for each in self.signature.parameters.values() if each.name not in names]
+        return self._replace(
+            signature=inspect.Signature(left),
+            read_hints=lambda: {k: v for k, v in self.read_hints().items() if k not in names},
+        )
 
 
 ANYTHING = Interface(inspect.Signature([_ARGS, _KWARGS]), dict)

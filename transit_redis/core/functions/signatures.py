@@ -14,6 +14,9 @@ from transit_redis.core.values.annotations import Mode, Readers, Reading, ValueR
 from transit_redis.core.values.flattening import Flattener
 from transit_redis.core.values.union_arms import UnionArms
 
+FAILURE_MARK = 0xC1
+"""The first byte of the payload of a job that `on_failure` has enqueued. msgpack never uses it."""
+
 _SHAPES_REMEMBERED = 256
 _ARGUMENTS_REMEMBERED = 1024
 _SURPLUS_ARGS = Parameter("_surplus_args", Parameter.VAR_POSITIONAL)
@@ -28,7 +31,8 @@ class Signature:
     """Checks, encodes and decodes the calls of one callable.
 
     With no function, it accepts any arguments and revives no class. `skip` leaves out the first
-    parameters, which Transit itself fills.
+    parameters, which Transit itself fills. `interface` takes the place of the function's own.
+    `read_failure` decodes the payload of a job that `on_failure` has enqueued.
     """
 
     def __init__(
@@ -38,13 +42,16 @@ class Signature:
         *,
         skip: int = 0,
         refs: codec.MakeReference = codec.Reference,
+        interface: callables.Interface | None = None,
+        read_failure: Callable[[bytes], Any] | None = None,
     ) -> None:
         self.name = name
         self._refs = refs
+        self._read_failure = read_failure
         self.function = function
         self._interface = callables.ANYTHING
         if function is not None:
-            self._interface = callables.interface(function).given(skip)
+            self._interface = (interface or callables.interface(function)).given(skip)
         self.is_exact = self._interface.certainty is Certainty.EXACT
         """False if a decorator may supply or take arguments, so that any call may be right."""
         self._declared = self._interface.signature
@@ -170,6 +177,9 @@ class Signature:
             raise Invalid(
                 "The payload cannot be decoded: it is gone from Redis. Is Redis evicting keys?"
             )
+        if payload[0] == FAILURE_MARK and self._read_failure:
+            self.check([None], {})
+            return [self._read_failure(payload[1:])], {}
         if self._takes_classes and (flat := packing.unpack_call(payload)):
             return self._read_call(payload, *flat, strict, whole, is_flat=True)
         call, has_instances = packing.decode_and_detect(payload, self._refs)

@@ -1,16 +1,12 @@
 """The options of `CurrentJob.using`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 from transit_redis.core import options
 from transit_redis.core.ids import checked_name
-from transit_redis.core.options import Checked
+from transit_redis.core.options import Checked, RetryOn
 from transit_redis.core.units import Duration
-
-RetryOn: TypeAlias = (
-    type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exception], bool]
-)
 
 
 class StepOptions(TypedDict, total=False):

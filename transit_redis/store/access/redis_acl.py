@@ -11,7 +11,7 @@ from transit_redis.core.errors import HistoryLost, NotFound
 # Some commands for hashes and sorted sets are chosen through a variable.
 _CALLED = re.compile(r"(?:redis\.p?call\('|'(?=[HZ]))([A-Z]{3,})'")
 _SENT_BY_CLIENTS = {"evalsha", "eval", "script|load", "blpop", "ssubscribe", "info", "pttl", "wait"}
-_SENT_BY_CLIENTS |= {"multi", "exec"}
+_SENT_BY_CLIENTS |= {"multi", "exec", "xread"}
 
 
 def rule(client: Client) -> Operation[list[str]]:

@@ -24,6 +24,8 @@ class WaitingJob(NamedTuple):
     version: bytes
     run: int
     record: bytes
+    has_failed: int
+    """1 if a dependency has failed the job before any worker saw it."""
 
 
 class Page(NamedTuple):
@@ -40,6 +42,7 @@ class Action(NamedTuple):
     text: bytes
     location: Location | None = None
     further_queue: str = ""
+    report: bytes = b""
 
 
 def known_task_line(task: str, code: str) -> str:
@@ -92,8 +95,8 @@ def apply(
     """Carries out an action for each job of a page, and stops listing the page's jobs."""
     rest = list(page.members)
     for job, action in zip(page.jobs, actions, strict=True):
-        suffix = action.location.suffix if action.location else ""
-        fields: Sequence[bytes] = (action.text, suffix.encode(), action.further_queue.encode())
+        detail = action.location.suffix.encode() if action.location else action.report
+        fields: Sequence[bytes] = (action.text, detail, action.further_queue.encode())
         rest += [job.id, job.version, action.kind.encode(), *fields]
     call = Call("apply_declarations", location, {"code": code, "members": len(page.members)}, rest)
     yield from client.execute(location.partition, [call])

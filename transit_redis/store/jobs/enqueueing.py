@@ -47,10 +47,11 @@ class EnqueueSpec(NamedTuple):
     """Whether the jobs must go to `CONTROL_PARTITION`."""
     after: Sequence[ids.EntryId] = ()
     allows_failed: bool = False
+    has_failure_handler: bool = False
 
     @property
     def is_plain(self) -> bool:
-        return not self.has_rules and self.idempotency_key is None
+        return not (self.has_rules or self.has_failure_handler) and self.idempotency_key is None
 
 
 def _required_partition(client: Client, spec: EnqueueSpec, key_name: str) -> int | None:
@@ -78,7 +79,7 @@ def _parts(
         calls = list(map(job_records.without_keys, payloads)) if spec.has_rules else payloads
         fingerprint = codec.fingerprint("", calls)
     script, length, after = PLAIN_SCRIPT, batches.ITEMS_PER_CALL, ""
-    if spec.has_rules or aliases:
+    if spec.has_rules or aliases or spec.has_failure_handler:
         script = _FLOW_CONTROL_SCRIPT
         length = batches.controlled_jobs_per_call(len(spec.after))
         after = flow_control.write_after(enumerate(spec.after)) if spec.after else ""

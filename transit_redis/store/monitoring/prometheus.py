@@ -10,7 +10,7 @@ from transit_redis.client.operations import Operation
 from transit_redis.core import run_times
 from transit_redis.core.errors import NotGranted
 from transit_redis.core.ids import Location
-from transit_redis.store import queues, script_calls, worker_list
+from transit_redis.store import mailbox_streams, queues, script_calls, worker_list
 from transit_redis.store.monitoring.prometheus_text import Sample, family, number
 from transit_redis.store.queues import LocationStats, QueueStats
 from transit_redis.store.script_calls import ScriptCall
@@ -91,7 +91,12 @@ def scrape(client: Client) -> Operation[str]:
         whole = yield from _of_realm(client)
     except NotGranted:
         whole = []
-    return "".join([*_of_queues(found), *_of_tasks(found), *whole])
+    backlogs = yield from mailbox_streams.backlogs(client)
+    samples = [Sample({"queue": queue}, backlog.entries) for queue, backlog in backlogs.items()]
+    streams = family(
+        "transit_mailbox_entries", "gauge", "Stream entries not yet admitted.", samples
+    )
+    return "".join([*_of_queues(found), *_of_tasks(found), streams, *whole])
 
 
 _STATES = ("queued", "scheduled", "waiting", "running", "failed")

@@ -111,7 +111,9 @@ class _SpawnReply(NamedTuple):
         return cls(status, Named(subject, pid))
 
 
-def spawn(client: Client, spec: SpawnSpec, state: bytes, *, exist_ok: bool) -> Operation[Named]:
+def spawn(
+    client: Client, spec: SpawnSpec, rest: list[bytes], *, exist_ok: bool
+) -> Operation[Named]:
     """Creates a process, or with `exist_ok` returns the one of that class that has its name.
 
     A named process lives in its name's partition, so that one script decides on both.
@@ -127,7 +129,7 @@ def spawn(client: Client, spec: SpawnSpec, state: bytes, *, exist_ok: bool) -> O
     args = {"birth": bytes(spec), "name": name, "replaces": "", "cautious": int(exist_ok)}
     while True:
         location = Location(partition, spec.queue)
-        part = Mutation(client.senders.take(), SPAWN_SCRIPT, location, args, [state])
+        part = Mutation(client.senders.take(), SPAWN_SCRIPT, location, args, rest)
         part.may_move = not name and client.known_partitions > 1
         (reply,) = yield from requests.send_new(client, [part])
         status, named = _SpawnReply.read(reply)

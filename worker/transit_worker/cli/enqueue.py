@@ -22,7 +22,7 @@ _SECONDS_BEFORE_A_NOTE = 3
 _LONGEST_LINE = 4 * codec.MAX_BYTES
 
 
-def _keywords(pairs: tuple[str, ...]) -> dict[str, Any]:
+def keywords(pairs: tuple[str, ...]) -> dict[str, Any]:
     for pair in pairs:
         if not pair.partition("=")[0].isidentifier() or "=" not in pair:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE.", param_hint="--kwarg")
@@ -97,7 +97,7 @@ def enqueue(
     """
     options: Options = {name: value for name, value in given.items() if value is not None}  # type: ignore[assignment]
     target = app_for(settings).named(task).using(**options)
-    args, kwargs = [json_or_text(argument) for argument in arguments], _keywords(pairs)
+    args, kwargs = [json_or_text(argument) for argument in arguments], keywords(pairs)
     payloads = []
     for number, line_args, line_kwargs in _calls(file) if file else [(0, [], {})]:
         try:

@@ -12,6 +12,7 @@ from transit_redis.api.admin.workers import WorkerInfo
 from transit_redis.api.app import runtime_of
 from transit_redis.core.wording import age
 from transit_worker.cli.common import json_option, print_json, reader_for, table, with_settings
+from transit_worker.cli.mailbox import mailbox_lines
 from transit_worker.cli.queues import brief_queue_lines
 from transit_worker.presentation.formatting import as_text
 
@@ -87,6 +88,7 @@ def status(check: bool, as_json: bool, settings: dict[str, str]) -> None:
             [title_of(app), *([str(overview.durability)] if overview.durability else [])],
             problem_lines(overview.problems),
             brief_queue_lines(overview.queues),
+            *([mailbox_lines(overview.mailboxes)] if overview.mailboxes else []),
             worker_lines(overview.workers),
         )
         click.echo("\n\n".join(map("\n".join, sections)))

@@ -9,7 +9,7 @@ from transit_redis import TransitError
 from transit_redis.core.ids import checked_name
 from transit_worker import logs
 from transit_worker.cli.common import F, seconds_option, with_settings
-from transit_worker.config import Config
+from transit_worker.config import SHORTEST_LEASE, Config
 from transit_worker.cpus import usable_cpus
 from transit_worker.supervisor.supervisor import Supervisor
 
@@ -82,7 +82,7 @@ def _weight(text: str, served: list[str]) -> tuple[str, int]:
     help="Async handlers at a time in each runner.",
 )
 @seconds_option(
-    "--lease", Config.lease, 0.5, "Seconds until a dead worker's jobs can run elsewhere."
+    "--lease", Config.lease, SHORTEST_LEASE, "Seconds until a dead worker's jobs can run elsewhere."
 )
 @seconds_option("--grace", Config.grace, 0, "Seconds that running jobs get after SIGTERM.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is due.")

@@ -86,6 +86,8 @@ class Dispatcher:
         """Whether the runner holds a job for every handler slot, and knows of no other work."""
         self.idle = asyncio.Event()
         """An event that is set while the runner holds no job and has nothing to claim."""
+        self.has_mailboxes = asyncio.Event()
+        """An event that is set while the realm has an open mailbox stream."""
         self.less_busy: dict[int, asyncio.Event] = {}
         """For each partition, an event that is set when one of its queues runs empty, or when the
         runner stops being saturated.
@@ -105,6 +107,7 @@ class Dispatcher:
         # A handler's task can schedule a step too, and the step must not run in that job's context.
         self._context = contextvars.copy_context()
         self._is_step_scheduled = False
+        self._is_abandoned = False
         self._timer: asyncio.TimerHandle | None = None
 
     def schedule_step(self) -> None:
@@ -116,6 +119,11 @@ class Dispatcher:
     def stop(self) -> None:
         self.stopping = self._starter.is_stopping = self._runtime.is_stopping = True
         self.schedule_step()
+
+    def abandon(self) -> None:
+        """Has no further exchange sent. The supervisor accounts for the jobs still held."""
+        self.stopping = self._is_abandoned = True
+        self.in_flight.hand_back_waiting(only_stale=False)
 
     def retire(self, reason: str) -> None:
         """Stops claiming, and asks for this runner to be replaced."""
@@ -201,6 +209,8 @@ class Dispatcher:
     def _step(self) -> None:
         """Collects finished jobs, claims if there is capacity, and sends the outcomes."""
         self._is_step_scheduled = False
+        if self._is_abandoned:
+            return
         now, in_flight = monotonic(), self.in_flight
         for page in self._claims:
             page.extend(REPLY_WITHIN)

@@ -18,8 +18,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from transit_redis import App, Invalid, TransitError
-from transit_redis.api import hooks
 from transit_redis.api.app import runtime_of
+from transit_redis.api.injection import serving
+from transit_redis.api.injection.shared_values import SharedValues
 from transit_redis.execution import interrupts
 from transit_worker import logs
 from transit_worker.config import Config
@@ -28,6 +29,7 @@ from transit_worker.ipc.activity import Activity
 from transit_worker.loading import load_app, users_traceback
 from transit_worker.runner import event_loop, pulse, threads
 from transit_worker.runner.isolation import green_threads, ownership, streams
+from transit_worker.runner.poller import first_queues
 from transit_worker.runner.start_and_stop import Service
 from transit_worker.stop_signals import stop_signals
 
@@ -55,19 +57,26 @@ def load_checked(config: Config) -> App:
 
 @contextlib.contextmanager
 def _starting(end: socket.socket) -> Iterator[None]:
-    """Reports an exception from a lifespan's start to the supervisor, and exits."""
+    """Tells the supervisor that a lifespan or a provider has failed to start, and exits."""
     try:
         yield
     except Exception as error:
         end.sendall(
-            channel.pack("failed", f"A lifespan failed to start:\n{users_traceback(error)}")
+            channel.pack(
+                "failed", f"A lifespan or a provider failed to start:\n{users_traceback(error)}"
+            )
         )
         threads.exit_despite_threads(1)
         sys.exit(1)
 
 
 def _run(
-    app: App, config: Config, pages: list[ledger.Page], activity: Activity, end: socket.socket
+    app: App,
+    config: Config,
+    pages: list[ledger.Page],
+    activity: Activity,
+    end: socket.socket,
+    shared: SharedValues,
 ) -> threading.Thread:
     """Runs jobs until the runner stops. Returns the event loop's thread, which is about to end."""
     started: Future[tuple[asyncio.AbstractEventLoop, Service]] = Future()
@@ -77,7 +86,7 @@ def _run(
             try:
                 with _starting(end):
                     await lifespans.enter_async_context(
-                        hooks.async_lifespans(runtime_of(app).lifespans)
+                        serving.async_part(runtime_of(app), shared, first_queues(app, config))
                     )
             except SystemExit as ending:  # The main thread has the sync lifespans to close.
                 started.set_exception(ending)
@@ -138,6 +147,7 @@ def prepare_for_imports() -> None:
 def run(*descriptors: int, load: Callable[[Config], App] = load_checked) -> None:
     """Runs a runner until it stops, given the descriptors that its supervisor has made."""
     lifetime.die_with_parent()
+    threads.has_own_process = True
     _restore_signals()
     pipe, channel_descriptor, ledger_descriptor, activity_descriptor = descriptors[:4]
     config = _read_config(pipe)
@@ -160,10 +170,12 @@ def run(*descriptors: int, load: Callable[[Config], App] = load_checked) -> None
     gc.freeze()  # Collections then skip everything that the app's imports made.
     with contextlib.ExitStack() as lifespans:
         with _starting(end):
-            lifespans.enter_context(hooks.sync_lifespans(runtime_of(app).lifespans))
+            shared = lifespans.enter_context(
+                serving.sync_part(runtime_of(app), first_queues(app, config))
+            )
         if reporter := runtime_of(app).failure_reporter:
             for crash in config.crashes:
                 reporter.crashed(*crash)
-        loop_thread = _run(app, config, pages, activity, end)
+        loop_thread = _run(app, config, pages, activity, end, shared)
     threads.exit_despite_threads(0)
     loop_thread.join()

@@ -142,6 +142,11 @@ def hide_other_jobs_tasks() -> None:
     asyncio.current_task = asyncio.tasks.current_task = current_task
 
 
+def notices_seen_tasks() -> bool:
+    """Whether `hide_other_jobs_tasks` is in force. It is not in a program that hosts a worker."""
+    return bool(hide_other_jobs_tasks.cache_info().currsize)
+
+
 def _mark_as_seen(task: asyncio.Task[Any]) -> None:
     if type(coroutine := task.get_coro()) is AttributedCoroutine:
         coroutine.is_task_seen = True

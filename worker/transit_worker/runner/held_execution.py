@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from typing import Protocol, cast
 
 from transit_redis.client.clock import monotonic
 from transit_redis.execution.state import Execution
@@ -17,15 +18,34 @@ KILL_AFTER = 2.0
 _lock = threading.RLock()  # A signal handler may start a program.
 
 
+class Pool(Protocol):
+    """The part of a handler pool that starts and ends the other jobs of a batch handler's call."""
+
+    def begin_other(self, execution: "HeldExecution") -> bool: ...
+
+    def end_other(self, execution: "HeldExecution", error: BaseException | None) -> None: ...
+
+
 class HeldExecution(Execution):
     """An execution with its position in the ledger, and the work that its handler has started."""
 
     # Most executions never set the private attributes, and so pay nothing for them.
-    __slots__ = ("_is_stopped", "_step_deadlines", "_work", "index", "on_stop", "page", "stats")
+    __slots__ = (
+        "_is_stopped",
+        "_step_deadlines",
+        "_work",
+        "index",
+        "on_stop",
+        "page",
+        "pool",
+        "stats",
+    )
 
     page: Page
     index: int
     stats: TaskStats
+    pool: "Pool"
+    """Set on the first job of a batch handler's call."""
     on_stop: Callable[["HeldExecution"], None]
     _is_stopped: bool
     _step_deadlines: dict[object, float]
@@ -54,6 +74,14 @@ class HeldExecution(Execution):
                 label = child_programs.label(self.batch.state.token, self.id)
                 self._work[late] = StartedWork(label + child_programs.LATE * late)
             return self._work[late]
+
+    def begin_others(self) -> list[Execution]:
+        others: list[HeldExecution] = getattr(self, "others", [])
+        self.others = [other for other in others if self.pool.begin_other(other)]
+        return self.others
+
+    def end_other(self, other: Execution, error: BaseException | None) -> None:
+        self.pool.end_other(cast(HeldExecution, other), error)
 
     def lift_timeout(self) -> None:
         self.page.lift_limit(self.index)

@@ -38,6 +38,10 @@ from transit_worker.runner.success_log import SuccessLog
 T = TypeVar("T")
 
 _REPORT_BYTES_PER_CALL = 1024 * 1024
+_TIME_FOR_A_BATCH = 2.0
+"""The seconds that a batch handler gets to finish for its other jobs, once one has been cancelled.
+The supervisor would replace the runner soon after that.
+"""
 
 
 class InFlightJobs:
@@ -72,7 +76,7 @@ class InFlightJobs:
         self._notify = notify
         self.given_up: set[HeldExecution] = set()
         """Stopped executions that left something running which only this runner's exit will end."""
-        cleanup = Cleanup(self._on_loop(retire), self._on_loop(self._give_up))
+        self.cleanup = cleanup = Cleanup(self._on_loop(retire), self._on_loop(self._give_up))
         wake = functools.partial(self._loop.call_soon_threadsafe, notify)
         self.sync_pool = SyncPool(self._finished, wake, activity, cleanup, starter)
         async_pool = AsyncPool(
@@ -108,7 +112,8 @@ class InFlightJobs:
     ) -> list[list[HeldExecution]]:
         """Records the jobs that a claim brought, and returns their executions, grouped by pool.
 
-        Of each key batch, only the first job is returned.
+        Of each key batch, and of the jobs for one call of a batch handler, only the first is
+        returned.
         """
         if not reply or not (claimed_batches := reply.claimed_batches):
             self._free(page)
@@ -144,11 +149,25 @@ class InFlightJobs:
                 pool.key_batches.add(arrived, reply.key_batches)
                 for pool, arrived in zip(self._pools, by_pool, strict=True)
             ]
+        if reply.handler_call:
+            self._join_handler_call(by_pool, set(reply.handler_call))
         for pool, arrived in enumerate(by_pool):
             if arrived:
                 self._arriving[pool] += len(arrived)
                 self._prefetcher.waiting_limits[pool].note_claim()
         return by_pool
+
+    def _join_handler_call(self, by_pool: list[list[HeldExecution]], ids: set[bytes]) -> None:
+        """Has the first job of a batch handler's call stand for the others, in one handler slot."""
+        for pool, arrived in zip(self._pools, by_pool, strict=True):
+            if members := [each for each in arrived if each.id in ids]:
+                first, *others = members
+                first.others, first.pool = [*others], pool
+                first.stats.held -= len(others)
+                uncounted = TaskStats(first.stats.pool, False, None)
+                for other in others:
+                    other.stats = uncounted
+                arrived[:] = [each for each in arrived if each is first or each.id not in ids]
 
     def hand_back(self, by_pool: list[list[HeldExecution]]) -> None:
         """Has these unstarted jobs returned to their queue."""
@@ -266,8 +285,17 @@ class InFlightJobs:
         """Interrupts the handlers of `jobs`, given as lease tokens and ids, or all for None."""
         for executions in self._executions.values():
             for execution in executions:
-                if jobs is None or (execution.batch.state.token, execution.id) in jobs:
+                others = getattr(execution, "others", ())
+                is_named = [
+                    jobs is None or (each.batch.state.token, each.id) in jobs
+                    for each in (execution, *others)
+                ]
+                if all(is_named):
                     interrupts.interrupt(execution, Interrupted)
+                elif any(is_named):
+                    self._loop.call_later(
+                        _TIME_FOR_A_BATCH, interrupts.interrupt, execution, Interrupted
+                    )
 
 
 def _count_jobs_and_turns(group: list[HeldExecution]) -> int:

@@ -11,7 +11,7 @@ from transit_redis.api.app import runtime_of
 from transit_redis.client.clock import monotonic
 from transit_redis.core.ids import Location
 from transit_redis.core.options import DEFAULT_QUEUE
-from transit_redis.store import queues
+from transit_redis.store import mailbox_streams, queues
 from transit_worker.background_tasks import wait
 from transit_worker.config import Config
 from transit_worker.runner.dispatcher import Dispatcher
@@ -98,6 +98,9 @@ class Poller:
         if routes is not known:
             self._routes = routes
             self._follow_routes()
+            if self._partition == mailbox_streams.PARTITION:
+                event = self._dispatcher.has_mailboxes
+                (event.set if routes.has_mailboxes else event.clear)()
         for queue_state, next_due in zip(map(self._state, names), next_dues, strict=True):
             queue_state.is_denied = False
             if self._dispatcher.read_next_due(queue_state, next_due):

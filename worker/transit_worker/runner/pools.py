@@ -8,18 +8,19 @@ import itertools
 import os
 import queue
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from transit_redis.api import hosted_contexts
 from transit_redis.client import operations
 from transit_redis.client.clock import monotonic
 from transit_redis.core.job_records import UNSTARTED
-from transit_redis.execution import awaitables
 from transit_redis.execution.timeouts import Watchdog
 from transit_redis.store.exchange import HAND_BACK
 from transit_worker.ipc.activity import LOOP_ROW, NO_JOB, Activity
-from transit_worker.runner import threads
+from transit_worker.runner import event_loop, threads
 from transit_worker.runner.event_loop import AttributedCoroutine
 from transit_worker.runner.held_execution import HeldExecution
 from transit_worker.runner.isolation.cleanup import Cleanup
@@ -32,6 +33,17 @@ _TASK_REUSED_FOR = 0.005
 """For how many seconds an asyncio task takes further jobs. Jobs that never wait would otherwise
 keep the event loop from its other work.
 """
+
+
+_pools: "weakref.WeakSet[HandlerPool]" = weakref.WeakSet()
+
+
+def _note_fork() -> None:
+    for pool in _pools:
+        pool._is_a_fork = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 class HandlerPool(abc.ABC):
@@ -60,7 +72,7 @@ class HandlerPool(abc.ABC):
         # No job sees a context variable that another has set.
         self._context = contextvars.copy_context()
         self._is_a_fork = False
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_a_fork", True))
+        _pools.add(self)
 
     @abc.abstractmethod
     def give(self, executions: list[HeldExecution]) -> None: ...
@@ -128,6 +140,16 @@ class HandlerPool(abc.ABC):
         execution.page.finish(execution.index, HAND_BACK, b"")
         self.finished.append(execution)
         self.key_batches.stop(execution)
+        for other in getattr(execution, "others", ()):
+            self.hand_back(other)
+
+    def begin_other(self, execution: HeldExecution) -> bool:
+        """Starts a job of a batch handler's call, other than the first. Returns whether it did."""
+        return self._begin(execution)
+
+    def end_other(self, execution: HeldExecution, error: BaseException | None) -> None:
+        if not self._end(execution, error):
+            self.finished.append(execution)
 
 
 def _exit_fork(error: BaseException | None) -> None:
@@ -202,7 +224,7 @@ class SyncPool(HandlerPool):
             finally:
                 cells[row] = job
 
-        context.run(awaitables.run_on_loop.set, run_on_loop)
+        context.run(hosted_contexts.run_on_loop.set, run_on_loop)
         last_once: HeldExecution | None = None
         while execution := waiting.get():
             if once := execution.batch.state.once:
@@ -315,6 +337,7 @@ class AsyncPool(HandlerPool):
         assert isinstance(attributed, AttributedCoroutine)
         inherited, until = list(context.items()), monotonic() + _TASK_REUSED_FOR
         size = len(inherited) + 1  # A plan sets one variable, which the next job's plan replaces.
+        may_reuse = event_loop.notices_seen_tasks()
         execution = waiting.popleft()
         # If this job waits for something, the others need tasks. Their number multiplies with each
         # iteration of the loop, so few are made in vain if it does not wait.
@@ -336,6 +359,7 @@ class AsyncPool(HandlerPool):
             if (
                 not waiting
                 or attributed.is_task_seen
+                or not may_reuse
                 or execution.interruption
                 or len(context) != size
                 or type(waiting[0].plan) is not type(plan)

@@ -143,6 +143,7 @@ class Prefetcher:
                 stats.cost > window,
                 stats.once,
                 stats.definition.inputs_wanted if stats.definition else 1,
+                stats.definition.batch_terms if stats.definition else None,
             )
             for task, stats in self.stats_by_task.items()
         ]

@@ -23,6 +23,7 @@ from transit_worker.ipc.ledger import Page
 from transit_worker.runner.deadlocks import DeadlockWatch
 from transit_worker.runner.dispatcher import Dispatcher
 from transit_worker.runner.jobs_by_name import JobsByName
+from transit_worker.runner.mailbox_streams import MailboxStreams
 from transit_worker.runner.poller import Poller, first_queues
 
 
@@ -40,6 +41,7 @@ class Service:
         self._deadlocks = DeadlockWatch()
         waiting.observer.set(self._deadlocks.observe)  # Handlers get copies of this context.
         self.dispatcher = Dispatcher(app, config, pages, activity, channel, self._background_tasks)
+        self._mailboxes = MailboxStreams(app, config, self.dispatcher)
 
     async def run(self) -> None:
         """Tells the supervisor that the app is loaded, and serves until the runner has stopped."""
@@ -65,6 +67,7 @@ class Service:
         self._background_tasks.start(self._handle_messages())
         self._background_tasks.start(self._stop_when_retiring())
         await self._background_tasks.until(self._done)
+        await self._mailboxes.give_up()
         self.dispatcher.in_flight.success_log.log_summary()
         await self._channel.close()
 
@@ -97,6 +100,9 @@ class Service:
                     self.stop()
                 case ["interrupt", jobs]:
                     self.dispatcher.in_flight.interrupt(jobs and {tuple(job) for job in jobs})
+        self._end_without_supervisor()
+
+    def _end_without_supervisor(self) -> None:
         # With no supervisor nothing renews the leases, so these jobs will be run elsewhere.
         os.killpg(0, signal.SIGKILL)
 
@@ -116,6 +122,8 @@ class Service:
         by_name = JobsByName(self._app, self._config, dispatcher, partitions)
         if not self._config.suspects:
             self._background_tasks.start(by_name.listen())
+            if not self._config.burst:
+                self._background_tasks.start(self._mailboxes.serve())
             for partition, poller in enumerate(pollers):
                 self._background_tasks.start(by_name.serve(partition))
                 self._background_tasks.start(
@@ -147,6 +155,7 @@ class Service:
                 for partition in range(len(pollers))
             ]
             await asyncio.gather(*(poller.poll() for poller in pollers))
+            readmitted |= not self._config.suspects and await self._mailboxes.admit_everything()
             delivered = any(not isinstance(each, Denied) and each.progressed for each in rounds)
             if (
                 dispatcher.idle.is_set()

@@ -11,12 +11,19 @@ from transit_worker.logs import log
 
 OWN_PREFIX = "transit-"
 """The start of the name of each of Transit's own threads."""
+has_own_process = False
+"""Whether this OS process is a runner's own, and not that of a program that hosts a worker."""
 _TIME_FOR_THREADS = 2.0
 _TIME_FOR_HOOKS = 3.0
 
 
 def crash() -> NoReturn:
-    """Logs the exception that is being handled, and exits, for the supervisor to start another."""
+    """Logs the exception that is being handled, and exits, for the supervisor to start another.
+
+    In a program that hosts a worker, this raises the exception again and ends only its caller.
+    """
+    if not has_own_process:
+        raise
     try:
         log.exception("The runner is exiting after an unexpected error.")
     finally:

@@ -37,6 +37,14 @@ def _check(runner: RunnerProcess) -> str | None:
     return None
 
 
+async def keep_asking(runners: Collection[RunnerProcess]) -> None:
+    """Pings the runners, only so that they say which queues they serve."""
+    while True:
+        for runner in runners:
+            runner.channel.send("ping")
+        await asyncio.sleep(_INTERVAL)
+
+
 async def run(
     runners: Collection[RunnerProcess],
     get_services: Callable[[], Services | None],

@@ -75,9 +75,10 @@ class _Relay:
 
     def _log_failures(self, result: outbox_relay.Round) -> None:
         for location, error in result.failures.items():
+            subject = f"Jobs, messages or timers for the queue {location.queue!r}"
             self._problem_logs[location].report(
                 TransitError(
-                    f"Jobs, messages or timers for the queue {location.queue!r} in partition "
-                    f"{location.partition} cannot be delivered. {error}"
+                    f"{subject if location.queue else 'Names or the jobs of stored schedules'} in "
+                    f"partition {location.partition} cannot be delivered. {error}"
                 )
             )

@@ -111,6 +111,11 @@ class RunnerProcess:
             self.killed_because, self._killed_for = because, culprits
             self.process.kill()
 
+    def end_everything(self) -> None:
+        """Waits for a killed runner to exit, and kills the programs that it has left."""
+        self.process.wait()
+        child_programs.signal_group(self.process.pid, signal.SIGKILL)
+
     @property
     def ending(self) -> str:
         """How the runner ended, as words that follow its name, such as "died of SIGSEGV"."""
@@ -135,7 +140,7 @@ class RunnerProcess:
         """Monitors the runner until it has exited. Calls `replace` if it is slow to retire."""
         while self.process.poll() is None:
             if self.ledger_monitor:
-                self._stalls.look(monotonic(), is_silent=self.unread_pings > 1)
+                self._look_for_stalls()
                 self.ledger_monitor.look()
                 if self.ledger_monitor.overdue:
                     self.kill("because a handler would not stop at its timeout")
@@ -148,6 +153,9 @@ class RunnerProcess:
                 self.is_replaced = True
                 replace()
             await asyncio.sleep(tick)
+
+    def _look_for_stalls(self) -> None:
+        self._stalls.look(monotonic(), is_silent=self.unread_pings > 1)
 
     def _handle_stall(self, stall: Stall, may_add_runner: Callable[[], bool]) -> None:
         """Logs the culprit of a stall. After a long stall, it kills or replaces the runner."""
@@ -182,18 +190,21 @@ class RunnerProcess:
         ):
             self.kill("to end the threads of an attempt that was stopped")
 
-    async def clean_up_after_exit(self, free_restarts: FreeRestarts, *, is_stopping: bool) -> None:
-        """Ends the programs that the runner has left, and only then gives its jobs back."""
+    async def _end_programs(self) -> None:
         labels = self.ledger_monitor.unfinished_labels() if self.ledger_monitor else set()
         # After a disorderly exit, jobs are waiting, so their programs get no time to clean up.
         is_orderly = self.process.returncode == 0 and not labels
         survivors = await asyncio.to_thread(
             child_programs.end_all, self._os_process, labels, is_orderly
         )
-        os.close(self._lifeline)
         if survivors:
             pids = ", ".join(str(each.pid) for each in survivors)
             log.error("Programs of runner %d cannot be killed: %s.", self.process.pid, pids)
+
+    async def clean_up_after_exit(self, free_restarts: FreeRestarts, *, is_stopping: bool) -> None:
+        """Ends the programs that the runner has left, and only then gives its jobs back."""
+        await self._end_programs()
+        os.close(self._lifeline)
         if self.ledger_monitor:
             culprits = self._culprits()
             neighbours = (

@@ -9,7 +9,6 @@ from transit_redis import Incompatible, TransitError
 from transit_redis.client.settings import Settings
 from transit_redis.core.ids import Location
 from transit_redis.store.exchange import Disposition, LeaseUpdate
-from transit_worker import child_programs
 from transit_worker.background_tasks import BackgroundTasks, wait
 from transit_worker.config import Config
 from transit_worker.logs import log
@@ -32,6 +31,8 @@ class Supervisor:
 
     The supervisor never imports the app. The first runner that has loaded it says where Redis is.
     """
+
+    runner_class = RunnerProcess
 
     def __init__(self, config: Config, launcher: Launcher | None = None) -> None:
         self._config = config
@@ -58,9 +59,24 @@ class Supervisor:
 
         Raises a `TransitError` if it cannot start, or if a newer release has upgraded the realm.
         """
-        signals.handle(self._runners, self.on_stop_signal)
+        self._take_charge_of_process()
         for _ in range(self._config.runners):
             self._add_runner(self._config)
+        try:
+            await self._background_tasks.until(self._done)
+        finally:
+            for runner in self._runners:
+                runner.kill("because its worker had failed")
+                runner.end_everything()
+            self._launcher.close()
+        if self._services:
+            await self._services.leave()
+        if self._newer_format:
+            raise self._newer_format
+
+    def _take_charge_of_process(self) -> None:
+        """Handles this OS process's signals, and reports its health."""
+        signals.handle(self._runners, self.on_stop_signal)
         self._background_tasks.start(
             health_checks.run(
                 self._runners,
@@ -69,18 +85,6 @@ class Supervisor:
                 self._stopping,
             )
         )
-        try:
-            await self._background_tasks.until(self._done)
-        finally:
-            for runner in self._runners:
-                runner.kill("because its worker had failed")
-                runner.process.wait()
-                child_programs.signal_group(runner.process.pid, signal.SIGKILL)
-            self._launcher.close()
-        if self._services:
-            await self._services.leave()
-        if self._newer_format:
-            raise self._newer_format
 
     def _on_newer_format(self, error: Incompatible) -> None:
         """Stops with no grace period, since Redis would accept no outcome and renew no lease."""
@@ -191,7 +195,7 @@ class Supervisor:
 
     async def _run_one_runner(self, config: Config) -> RunnerProcess:
         """Starts a runner, and returns it once it has exited and its jobs are accounted for."""
-        runner = await RunnerProcess.start(config, self._launcher)
+        runner = await self.runner_class.start(config, self._launcher)
         self._runners.add(runner)
         if self._stopping.is_set():
             runner.kill("before it had started")

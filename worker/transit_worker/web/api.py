@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Awaitable, Mapping, Sequence
-from datetime import datetime
 from typing import Any, TypeVar
 
 from starlette.responses import Response
@@ -19,7 +18,7 @@ from transit_redis import (
     Uncertain,
 )
 from transit_redis.client.operations import arun
-from transit_redis.core import options
+from transit_redis.core import json_options, options
 from transit_worker.presentation.formatting import plain
 from transit_worker.presentation.json_input import read_json
 from transit_worker.presentation.process_lookup import find_process
@@ -55,23 +54,11 @@ def _fields(context: RequestContext, schema: Mapping[str, Any]) -> dict[str, Any
         raise Invalid("Give an idempotency key in the header Idempotency-Key.")
     for name in body.keys() - schema["properties"]:
         raise options.unknown_option(name[:80], list(schema["properties"]))
-    fields = {name: value for name, value in body.items() if value is not None}
+    fields = json_options.read(body)
     for name in schema["required"]:
         if name not in fields:
             raise Invalid(f"The body has no {name!r}.")
-    for name in ("at", "expires"):
-        if isinstance(fields.get(name), str):
-            fields[name] = _instant(name, fields[name])
     return fields | {"idempotency_key": _key(context)}
-
-
-def _instant(name: str, text: str) -> datetime:
-    try:
-        if (instant := datetime.fromisoformat(text)).tzinfo:
-            return instant
-    except ValueError:
-        pass
-    raise Invalid(f"{name} must be an instant such as 2030-01-31T09:00:00Z, not {text!r:.80}.")
 
 
 def _arguments(fields: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:

@@ -50,6 +50,7 @@ NEW_JOB = _object(
     concurrency=_typed("integer", "How many of its key may run at once.", minimum=1),
     unique=_typed([*_KEY, "boolean"], "While a job with this key is unfinished, return that job."),
     debounce=_seconds("for which later arguments replace these."),
+    debounce_max=_seconds("for which debounce may put it off in all."),
     rate=_typed("string", "Such as 100/s, across all workers."),
     rate_key=_typed(_KEY, "Which jobs share the rate."),
     after=_typed("array", "The ids of jobs that must succeed first.", items=_TEXT),

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from transit_redis import App, NotGranted, Task
+from transit_redis.core.json_options import REALM_WIDE
 from transit_redis.core.options import DEFAULT_QUEUE
-
-_REALM_WIDE = ("unique", "rate", "rate_key")
 
 
 async def task_for(app: App, name: str, chosen: Mapping[str, Any]) -> Task[..., Any]:
@@ -21,7 +20,7 @@ async def task_for(app: App, name: str, chosen: Mapping[str, Any]) -> Task[..., 
     task = app.named(name).using(**chosen)
     declared = task.definition.options
     is_moved = task.spec.queue != declared.get("queue", DEFAULT_QUEUE)
-    for option in _REALM_WIDE:
+    for option in (*REALM_WIDE, "limits"):
         affects_other_queues = option in chosen or (is_moved and declared.get(option))
         if affects_other_queues and not await app.principals.amay("send", everything=True):
             raise NotGranted(

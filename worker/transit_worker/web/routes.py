@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 from transit_redis.store.monitoring.prometheus_text import CONTENT_TYPE
 from transit_worker.web import api, assets, event_streams
 from transit_worker.web.errors import HttpError
-from transit_worker.web.pages import actions, bulk, jobs, processes, realm, session
+from transit_worker.web.pages import actions, bulk, jobs, processes, realm, schedules, session
 from transit_worker.web.request import RequestContext
 
 
@@ -53,7 +53,10 @@ ROUTES = [
     Route("GET", "/queue", realm.queue),
     Route("POST", "/queue", actions.on_queue),
     Route("GET", "/workers", realm.workers),
-    Route("GET", "/schedules", realm.schedules),
+    Route("GET", "/schedules", schedules.listing),
+    Route("POST", "/schedules", schedules.act),
+    Route("GET", "/schedule", schedules.form),
+    Route("POST", "/schedule", schedules.put),
     Route("GET", "/doctor", realm.doctor),
     Route("POST", "/doctor", actions.acknowledge_loss),
     Route("GET", "/jobs", jobs.listing),

@@ -58,7 +58,13 @@ class Cleanup:
         self._give_up = give_up
         self._runner = psutil.Process()
         self._has_news = threading.Event()
+        self._is_closed = False
         threads.start("transit-cleanup", self._serve)
+
+    def close(self) -> None:
+        """Ends this object's thread."""
+        self._is_closed = True
+        self._has_news.set()
 
     def begin(self, execution: HeldExecution) -> None:
         """Starts to track an execution whose handler is being told to stop."""
@@ -75,7 +81,7 @@ class Cleanup:
 
     def _serve(self) -> None:
         pause = _INTERVAL
-        while True:
+        while not self._is_closed:
             self._has_news.wait(pause if self.stopped else None)
             self._has_news.clear()
             began = monotonic()

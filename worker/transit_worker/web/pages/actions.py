@@ -16,17 +16,17 @@ from transit_worker.web.pages.rendering import redirect, render, return_path
 from transit_worker.web.request import RequestContext
 
 
-def _action(context: RequestContext, known: Container[str]) -> str:
+def chosen_action(context: RequestContext, known: Container[str]) -> str:
     if (action := context.form.get("action", "")) not in known:
         raise Invalid(f"There is no action {action!r:.40} here.")
     return action
 
 
-def _back(context: RequestContext, notice: str) -> Response:
+def go_back(context: RequestContext, notice: str) -> Response:
     return redirect(context, context.url(return_path(context)), notice)
 
 
-def _once(context: RequestContext) -> str | None:
+def form_key(context: RequestContext) -> str | None:
     """Returns the form's idempotency key, so that a double click or a reload adds nothing."""
     once = context.form.get("once")
     return once and f"form {context.principal or ''} {once}"
@@ -34,27 +34,27 @@ def _once(context: RequestContext) -> str | None:
 
 def on_queue(context: RequestContext) -> Response:
     name = context.form.get("name", "")
-    action = _action(context, ("pause", "resume", "delete"))
+    action = chosen_action(context, ("pause", "resume", "delete"))
     if action == "delete":
         context.app.delete_queue(name)
         return redirect(context, context.url("/"), f"The queue {name!r} is deleted.")
     if action == "pause":
         context.app.pause(name)
-        return _back(context, f"The queue {name!r} is paused. Running jobs will finish.")
+        return go_back(context, f"The queue {name!r} is paused. Running jobs will finish.")
     context.app.resume(name)
-    return _back(context, f"The queue {name!r} has resumed.")
+    return go_back(context, f"The queue {name!r} has resumed.")
 
 
 def on_job(context: RequestContext) -> Response:
     job, form = context.app.job(context.subject), context.form
-    action = _action(context, ("retry", "cancel", "delete", "signal", "resolve"))
+    action = chosen_action(context, ("retry", "cancel", "delete", "signal", "resolve"))
     if action == "retry":
         job.retry(form.get("from_step"))
-        return _back(context, "The job will run again.")
+        return go_back(context, "The job will run again.")
     if action == "signal":
-        value = _json(context, "value", object, "a value")
-        job.signal(form.get("name", "").strip(), value, _once(context))
-        return _back(context, "The signal is sent.")
+        value = json_field(context, "value", object, "a value")
+        job.signal(form.get("name", "").strip(), value, form_key(context))
+        return go_back(context, "The signal is sent.")
     if action == "resolve":
         error = form.get("error", "").strip()
         if bool(error) == bool(form.get("result", "").strip()):
@@ -62,10 +62,10 @@ def on_job(context: RequestContext) -> Response:
         if error:
             job.resolve(error=error)
         else:
-            job.resolve(result=_json(context, "result", object, "a value"))
-        return _back(context, "The outcome is recorded.")
+            job.resolve(result=json_field(context, "result", object, "a value"))
+        return go_back(context, "The outcome is recorded.")
     if action == "cancel":
-        return _back(
+        return go_back(
             context, "The job is cancelled." if job.cancel() else "The job had already finished."
         )
     job.delete()
@@ -74,28 +74,28 @@ def on_job(context: RequestContext) -> Response:
 
 def on_process(context: RequestContext) -> Response:
     ref = run(find_process(context.app, context.subject))
-    action = _action(context, ("retry", "discard", "retire"))
+    action = chosen_action(context, ("retry", "discard", "retire"))
     if action == "retry":
         ref.retry()
-        return _back(context, "The process will try its input again.")
+        return go_back(context, "The process will try its input again.")
     if action == "retire":
-        return _back(
+        return go_back(
             context,
             "The process has retired." if ref.retire() else "The process had already retired.",
         )
     # A discard always names a position, so a second click or a stale page drops no other input.
-    if (position := _json(context, "position", int, "a number")) is None:
+    if (position := json_field(context, "position", int, "a number")) is None:
         raise Invalid("Say which input to discard, by its position.")
     ref.discard(position)
-    return _back(context, f"Input {position:,} is discarded.")
+    return go_back(context, f"Input {position:,} is discarded.")
 
 
 def acknowledge_loss(context: RequestContext) -> Response:
     context.app.realm.init()
-    return _back(context, "The loss is acknowledged.")
+    return go_back(context, "The loss is acknowledged.")
 
 
-def _json(context: RequestContext, name: str, kind: Any, what: str) -> Any:
+def json_field(context: RequestContext, name: str, kind: Any, what: str) -> Any:
     if not (text := context.form.get(name, "").strip()):
         return None
     try:
@@ -119,14 +119,14 @@ async def enqueue(context: RequestContext) -> Response:
         options = {
             "queue": form.get("queue", "").strip() or None,
             "key": form.get("key"),
-            "delay": _json(context, "delay", int | float, "seconds"),
-            "priority": _json(context, "priority", int, "a whole number"),
-            "idempotency_key": _once(context),
+            "delay": json_field(context, "delay", int | float, "seconds"),
+            "priority": json_field(context, "priority", int, "a whole number"),
+            "idempotency_key": form_key(context),
         }
         chosen = {name: value for name, value in options.items() if value is not None}
         task = await task_for(context.app, form.get("task", "").strip(), chosen)
-        args = _json(context, "args", list, "an array") or []
-        kwargs = _json(context, "kwargs", dict, "an object") or {}
+        args = json_field(context, "args", list, "an array") or []
+        kwargs = json_field(context, "kwargs", dict, "an object") or {}
         job = await task.aenqueue(*args, **kwargs)
     except (Conflict, Invalid, NotGranted, TooLarge) as error:
         http_error, once = http_error_for(context.app, error), secrets.token_hex()

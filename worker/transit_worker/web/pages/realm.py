@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from transit_redis import Invalid, NotFound, NotGranted
-from transit_redis.api.admin import schedule_list
 from transit_redis.api.admin import workers as live
 from transit_redis.api.app import runtime_of
 from transit_redis.client.operations import run
@@ -16,7 +15,6 @@ from transit_worker.web.pages.rendering import render
 from transit_worker.web.request import RequestContext
 
 _MINUTES = ("5", "15", "60")
-_MOST_SCHEDULES = 500
 
 
 def _throughput(
@@ -70,11 +68,6 @@ def workers(context: RequestContext) -> Response:
         unlisted=[each for each in running if each.runner not in known],
         sampled=len(running) if len(running) >= live.MOST_RUNNING else 0,
     )
-
-
-def schedules(context: RequestContext) -> Response:
-    found, has_more = run(schedule_list.listing(runtime_of(context.app), _MOST_SCHEDULES))
-    return render(context, "schedules.html", schedules=found, has_more=has_more)
 
 
 def doctor(context: RequestContext) -> Response:

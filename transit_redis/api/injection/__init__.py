@@ -1,0 +1,1 @@
+"""`Depends`: opening providers, and filling the parameters of handlers with their values."""
