@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import (
     TYPE_CHECKING,
@@ -279,8 +280,10 @@ def test_plain_data_that_does_not_fit_the_class_is_refused(annotation, data):
 
 
 def test_a_dataclass_in_a_model_cannot_hold_what_only_a_model_can_parse():
-    with pytest.raises(Invalid, match=r"Path at \.file\.path"):
-        received("Attachment", Attachment(file=File(Path("a"))))
+    with pytest.raises(Invalid, match=r"IPv4Address at \.file\.path"):
+        received("Attachment", Attachment(file=File(IPv4Address("10.0.0.1"))))
+    attachment = Attachment(file=File(Path("a")))
+    assert_same(received("Attachment", attachment), attachment)
 
 
 def test_a_queued_job_survives_the_renaming_of_its_class():

@@ -9,6 +9,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgpack
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,13 +103,13 @@ def test_what_equality_cannot_see_is_kept():
         1j,
         range(3),
         iter([]),
-        time(1, 2),
-        Path("a"),
+        type("Moment", (time,), {})(1, 2),
+        type("Place", (type(Path()),), {})("a"),
         bytearray(b"a"),
-        collections.defaultdict(list),
-        collections.namedtuple("Pair", "a b")(1, 2),
+        collections.defaultdict(lambda: 1),
+        type("Tally", (collections.Counter,), {})("a"),
         type("Text", (str,), {})("a"),
-        msgpack.ExtType(1, b""),
+        msgspec.msgpack.Ext(1, b""),
     ],
     ids=lambda value: type(value).__name__,
 )

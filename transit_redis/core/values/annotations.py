@@ -1,4 +1,4 @@
-"""Builds the dataclasses, enums and Pydantic models in a stored value, as annotations direct.
+"""Builds the instances in a stored value, such as dataclasses and models, as annotations direct.
 
 A `Reader` looks at its annotation once, and makes the readers of a container's parts when it first
 meets such a container. It takes flat values as well as decoded ones, so that a value full of
@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 
 from msgspec.msgpack import Ext
 
-from transit_redis.core.values import builders, class_lookup, hints, misfits, packing, plain_types
+from transit_redis.core.values import (
+    builder_choice,
+    class_lookup,
+    custom_types,
+    hints,
+    misfits,
+    numpy_values,
+    packing,
+    plain_types,
+    records,
+    standard_types,
+)
 from transit_redis.core.values.builders import Builder, Source
 from transit_redis.core.values.builders import Mode as Mode
 from transit_redis.core.values.builders import Reading as Reading
@@ -19,13 +30,17 @@ from transit_redis.core.values.builders import ValueReader as ValueReader
 from transit_redis.core.values.class_cache import per_class
 from transit_redis.core.values.misfits import Misfit
 from transit_redis.core.values.plain_types import COLLECTIONS, INSTANCE_TAG, PLAIN_KEYS, SCALARS
+from transit_redis.core.values.stored_arrays import StoredArray
 from transit_redis.core.values.stored_types import (
+    ENCODED,
+    NAMED_TUPLE,
     PARSED,
     SECRET,
     UNION_ARM,
     Instance,
     Reference,
     Secret,
+    bare_name,
 )
 
 _READERS_REMEMBERED = 1024
@@ -33,6 +48,10 @@ _READERS_REMEMBERED = 1024
 _FEW_ITEMS = 16
 _COLLECTIONS = tuple(COLLECTIONS)
 _MAP = plain_types.MAP_TAG.code
+_DICT_SUBCLASS = plain_types.DICT_SUBCLASS_TAG.code
+_BIG_INT = plain_types.INT_TAG.code
+# What has just been flattened with one of these tags can be read again.
+_SURE_LEAVES = frozenset(standard_types.LEAF_READERS | numpy_values.LEAF_READERS)
 _UNDEFINED = object()
 
 
@@ -96,6 +115,13 @@ def _plans_of_class(cls: Any) -> tuple[Readers, dict[tuple[Source, Mode], Builde
     return Readers(), {}
 
 
+def _not_named(value: Instance) -> Misfit:
+    name = bare_name(value.class_name)
+    return Misfit(
+        f"it holds a {name}, which the annotation does not name", misfits.unknown_class(name)
+    )
+
+
 class _ItemReaders(NamedTuple):
     """The readers of a collection's items: one for each of the first, and one for the rest."""
 
@@ -124,12 +150,20 @@ class Reader:
         self._mode = mode
         self._classes = classes = [typing.get_origin(option) or option for option in options]
         self._roots = class_lookup.roots_among(classes)
-        buildable = [cls for cls in classes if hints.is_buildable(cls)]
-        self._others = [cls for cls in classes if not hints.is_buildable(cls)]
-        self._only_class = buildable[0] if len(buildable) == 1 else None
+        buildable = list(filter(hints.is_buildable, classes))
+        self._buildable_count = len(buildable)
+        self._only_class = builder_choice.only_class(buildable)
+        if mode.keeps_other_data:
+            buildable = list(filter(hints.is_built_in_models, buildable))
+        self._others = [cls for cls in classes if cls not in buildable]
+        self._plain_class = only = builder_choice.only_class(buildable)
+        """The class that plain data is meant for, unless one of `_specific` suits it better."""
+        specific = () if mode.keeps_other_data else filter(custom_types.is_specific, classes)
+        self._specific = [cls for cls in specific if cls is not only]
+        """The other classes that plain data may be meant for, now or once they have a codec."""
         takes_anything = any(cls is Any for cls in classes)
         self._builds_plain_data = (
-            mode.builds_plain_data and self._only_class is not None and not takes_anything
+            mode.builds_plain_data and bool(only or self._specific) and not takes_anything
         )
         self.kept = SCALARS
         if self._builds_plain_data:
@@ -163,14 +197,19 @@ class Reader:
             return value
         if kind is Instance:
             return self._instance(value, reading)
-        if self._builds_plain_data and self._is_for_class(value):
-            return self._from_plain_data(value, reading)
+        if self._builds_plain_data and (cls := self._class_for(value)):
+            return self._from_plain_data(cls, value, reading)
         if isinstance(value, dict):
-            return self._pairs(value.items(), self._mode.is_flat, reading) if value else {}
+            pairs = self._pairs(value.items(), self._mode.is_flat, reading) if value else {}
+            if kind is dict or kind not in standard_types.DICT_SUBCLASSES:
+                return pairs
+            return standard_types.new_dict(kind, getattr(value, "default_factory", None), pairs)
         if isinstance(value, _COLLECTIONS):
             return self._items(kind, value, reading)
         if kind is Ext:
             raise ValueError("a tag is not the first item of a list")
+        if kind is StoredArray and (self._mode.strict or self._mode.whole):
+            raise Misfit("it holds a NumPy value, and NumPy is not installed", "NumPy installed")
         return value
 
     def is_sure_to_read(self, values: Iterable[Any]) -> bool:
@@ -187,6 +226,8 @@ class Reader:
         return self._first_builder is None or self._first_builder.is_sure_to_build(instances)
 
     def _is_sure_of_list(self, flat: list[Any]) -> bool:
+        if flat and type(flat[0]) is Ext and flat[0].code in _SURE_LEAVES:
+            return self._plain_class is None
         planned = self._item_readers.get(list)
         if planned is None or planned.first or self._builds_plain_data:
             return False
@@ -196,11 +237,21 @@ class Reader:
     def _tagged(self, tag: Ext, value: list[Any], reading: Reading) -> Any:
         """Reads a flat value that has any tag but that of an instance."""
         code = tag.code
-        if code in plain_types.LEAF_READERS:
-            leaf = plain_types.LEAF_READERS[code](value[1:])
-            return self._read_decoded(leaf, reading) if self._builds_plain_data else leaf
+        if code in packing.LEAF_READERS:
+            leaf = packing.LEAF_READERS[code](value[1:])
+            may_be_built = self._builds_plain_data and (self._plain_class or code == _BIG_INT)
+            if may_be_built or type(leaf) is StoredArray:
+                return self._read_decoded(leaf, reading)
+            return leaf
+        if code == _DICT_SUBCLASS and self._plain_class is None:
+            _, class_name, factory, flat = value
+            is_map = type(flat) is dict
+            pairs = flat.items() if is_map else zip(flat[1::2], flat[2::2], strict=True)
+            return standard_types.read_dict(
+                class_name, factory, self._pairs(pairs, is_map, reading)
+            )
         kind = dict if code == _MAP else plain_types.TAGGED_COLLECTIONS.get(code)
-        if kind is None or tag.data or (self._builds_plain_data and self._is_for_class(kind())):
+        if kind is None or tag.data or (self._builds_plain_data and self._class_for(kind())):
             return self._decoded(value, reading)
         if kind is dict:
             return self._pairs(zip(value[1::2], value[2::2], strict=True), False, reading)
@@ -282,14 +333,19 @@ class Reader:
             made[key] = item if type(item) in reader.kept else reader.read(item, reading)
         return made
 
-    def _is_for_class(self, value: Any) -> bool:
-        """Whether data from a command line or another service is meant to be the only class."""
-        if hints.is_buildable(type(value)):
-            return False
-        return not any(hints.describes(cls, value) for cls in self._others)
+    def _class_for(self, value: Any) -> type | None:
+        """Returns the class that data from a command line or another service is meant to be."""
+        kind = type(value)
+        if kind is not dict and kind not in SCALARS and hints.is_buildable(kind):
+            return None
+        if self._others and any(hints.describes(cls, value) for cls in self._others):
+            return None
+        if not self._specific:
+            return self._plain_class
+        return builder_choice.class_for(kind, self._plain_class, self._specific)
 
-    def _from_plain_data(self, value: Any, reading: Reading) -> Any:
-        builder = self._builder(self._only_class, Source.PLAIN_DATA)
+    def _from_plain_data(self, cls: type, value: Any, reading: Reading) -> Any:
+        builder = self._builder(cls, Source.CODEC if custom_types.find(cls) else Source.PLAIN_DATA)
         if self._mode.is_flat and type(value) not in builder.flat_types:
             return self._decoded(value, reading)
         return builder.build(value, None, (), reading)
@@ -298,11 +354,11 @@ class Reader:
         if builder := self._named_builders.get((cls, source)):
             return builder
         if alias := next((o for o in self._options if typing.get_origin(o) is cls), None):
-            builder = builders.new(cls, alias, source, self._mode, self._readers.get)
+            builder = builder_choice.new(cls, alias, source, self._mode, self._readers.get)
         else:
             readers, made = _plans_of_class(cls)
             if (builder := made.get((source, self._mode))) is None:
-                builder = builders.new(cls, cls, source, self._mode, readers.get)
+                builder = builder_choice.new(cls, cls, source, self._mode, readers.get)
                 made[source, self._mode] = builder
         if cls in self._classes:  # To keep a subclass's builder would keep the subclass alive.
             self._named_builders[cls, source] = builder
@@ -313,8 +369,9 @@ class Reader:
         if (self, name) in reading.builders:
             return reading.builders[self, name]
         cls = class_lookup.class_named(name, self._roots)
-        builder = None if cls is None else self._builder(cls, Source.SAME_CLASS)
-        if builder and cls is self._roots[0] and cls.__qualname__ == name:
+        source = Source.CODEC if name.startswith(ENCODED) else Source.SAME_CLASS
+        builder = None if cls is None else self._builder(cls, source)
+        if builder and cls is self._roots[0] and cls.__qualname__ == bare_name(name):
             self._first_builder = builder
             self._first_name = name
         reading.builders[self, name] = builder
@@ -328,12 +385,31 @@ class Reader:
             return self._parsed(name.removeprefix(PARSED), data, reading)
         builder = self._first_builder if name == self._first_name else self._find(name, reading)
         if builder is None:
+            if name.startswith(NAMED_TUPLE) and self._takes_any_tuple():
+                items = self._items(tuple, tuple(data.values()), reading)
+                return records.stand_in(bare_name(name), list(data), items)
             self._check_unknown_class(value)
+            if name.startswith(ENCODED):
+                return self._encoded_by_other_class(value, reading)
             if self._only_class is None:
-                return self._any_reader.read(data, reading)
+                return self._any_reader.read(
+                    value if name.startswith(NAMED_TUPLE) else data, reading
+                )
             source = Source.RENAMED_CLASS if name else Source.PLAIN_DATA
             builder = self._builder(self._only_class, source)
         return builder.build(data, value.fields_set, value.tolerated, reading)
+
+    def _takes_any_tuple(self) -> bool:
+        return any(cls is Any or hints.describes(cls, ()) for cls in self._classes)
+
+    def _encoded_by_other_class(self, value: Instance, reading: Reading) -> Any:
+        """Reads what a codec has stored, if the annotation has no class of that name."""
+        named = [cls for cls in self._roots if custom_types.find(cls)]
+        if not (named or self._only_class) or any(cls in (Any, object) for cls in self._classes):
+            return self._any_reader.read(value.data, reading)
+        if len(named) > 1 or not named or UNION_ARM in value.tolerated:
+            raise _not_named(value)
+        return self._builder(named[0], Source.CODEC).build(value.data, None, (), reading)
 
     @property
     def _any_reader(self) -> "Reader":
@@ -342,17 +418,15 @@ class Reader:
     def _check_unknown_class(self, value: Instance) -> None:
         """Raises `Misfit` if an instance of a class that is not named cannot stand for another."""
         if self._mode.strict:
+            name = bare_name(value.class_name)
             raise Misfit(
-                f"it holds a {value.class_name}, and a worker rebuilds only the classes that a "
-                f"type annotation names. Add {value.class_name} to the annotation, and make sure "
+                f"it holds a {name}, and a worker rebuilds only the classes that a "
+                f"type annotation names. Add {name} to the annotation, and make sure "
                 "that the function's module has that name at run time",
-                misfits.unknown_class(value.class_name),
+                misfits.unknown_class(name),
             )
         if self._mode.whole and self._is_unknown_arm(value):
-            raise Misfit(
-                f"it holds a {value.class_name}, which the annotation does not name",
-                misfits.unknown_class(value.class_name),
-            )
+            raise _not_named(value)
 
     def _is_unknown_arm(self, value: Instance) -> bool:
         """Whether an instance of a class that is not named is not renamed, nor wanted as a dict."""
@@ -360,7 +434,7 @@ class Reader:
         for cls in self._classes:
             if cls in (Any, object) or (is_dict and hints.describes(cls, value.data)):
                 return False
-        return UNION_ARM in value.tolerated or len(self._classes) - len(self._others) > 1
+        return UNION_ARM in value.tolerated or self._buildable_count > 1
 
     def _parsed(self, class_name: str, data: Any, reading: Reading) -> Any:
         # The data of a deque is its items, which the annotation may describe.

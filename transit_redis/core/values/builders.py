@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from transit_redis.core.errors import Invalid
 from transit_redis.core.values import hints, instances, misfits, packing
 from transit_redis.core.values.misfits import Misfit
 from transit_redis.core.values.plain_types import PLAIN_KEYS, SCALARS
@@ -35,6 +34,9 @@ class Mode(NamedTuple):
         reveals_secrets: Whether a secret that no annotation names becomes its value, for a model to
             validate.
         is_in_model: Whether the value is in a field of a Pydantic class.
+        keeps_other_data: Whether plain data is built only into dataclasses, enums and models, and
+            not into a path, say. That suits the fields of what was an instance, which did not come
+            from JSON, and fields that Pydantic will parse.
     """
 
     strict: bool = False
@@ -43,6 +45,7 @@ class Mode(NamedTuple):
     builds_plain_data: bool = True
     reveals_secrets: bool = False
     is_in_model: bool = False
+    keeps_other_data: bool = False
 
 
 class Reading:
@@ -80,6 +83,7 @@ class Source(enum.Enum):
     SAME_CLASS = enum.auto()
     RENAMED_CLASS = enum.auto()
     PLAIN_DATA = enum.auto()
+    CODEC = enum.auto()
 
 
 class Builder:
@@ -114,21 +118,29 @@ class Builder:
             raise Misfit(str(error), lack) from error
         raise error
 
-    def _field_readers(self, *, is_flat: bool, builds_plain_data: bool) -> "_FieldReaders":
+    def _field_readers(self, *, is_flat: bool, builds_plain_data: bool) -> "FieldReaders":
         # Only a Pydantic class leaves plain data for its own validation to build.
         strict, whole = self._mode.strict, self._mode.whole
-        mode = Mode(strict, whole, is_flat, builds_plain_data, is_in_model=not builds_plain_data)
-        return _FieldReaders(hints.of_bound_fields(self._hint), mode, self._readers)
+        keeps_data = is_validated(self._cls) or self._source is not Source.PLAIN_DATA
+        mode = Mode(
+            strict,
+            whole,
+            is_flat,
+            builds_plain_data,
+            is_in_model=not builds_plain_data,
+            keeps_other_data=keeps_data,
+        )
+        return FieldReaders(hints.of_bound_fields(self._hint), mode, self._readers)
 
     def _check_unusual(self, data: Any) -> None:
         """Raises if data that does not have just the class's fields is not fields at all."""
         if not isinstance(data, Mapping):
-            raise Invalid(f"a {self._cls.__name__} cannot be made from a {type(data).__name__}")
+            raise misfits.wrong_form(self._cls, data)
         if self._mode.is_flat and not PLAIN_KEYS.issuperset(map(type, data)):
             packing.decode_flat(dict.fromkeys(data), Reference)  # It may be damaged.
 
 
-class _FieldReaders:
+class FieldReaders:
     """Reads the fields of one class, and any fields that the class lacks."""
 
     __slots__ = ("_by_name", "_other", "kept")
@@ -152,7 +164,9 @@ class _FieldReaders:
         return self._by_name.get(name, self._other).is_sure_to_read((flat,))
 
 
-class _EnumBuilder(Builder):
+class EnumBuilder(Builder):
+    """Finds the member of an enum that has the stored value."""
+
     __slots__ = ()
 
     def build(
@@ -164,7 +178,9 @@ class _EnumBuilder(Builder):
             self._refuse(data, error)
 
 
-class _DataclassBuilder(Builder):
+class DataclassBuilder(Builder):
+    """Builds a dataclass that is not a Pydantic one."""
+
     __slots__ = ("_is_positional", "_only_sets", "_values_of")
 
     def __init__(self, cls: Any, hint: Any, source: Source, mode: Mode, readers: GetReader) -> None:
@@ -232,7 +248,9 @@ def _getter(names: tuple[str, ...]) -> Callable[[dict[str, Any]], tuple[Any, ...
     return (lambda fields: (fields[names[0]],)) if names else lambda fields: ()
 
 
-class _PydanticBuilder(Builder):
+class PydanticBuilder(Builder):
+    """Builds a Pydantic model or a Pydantic dataclass."""
+
     __slots__ = (
         "_input_fields",
         "_is_model",
@@ -250,7 +268,7 @@ class _PydanticBuilder(Builder):
         super().__init__(cls, hint, source, mode, readers)
         is_plain_data = source is Source.PLAIN_DATA
         self._fields = self._field_readers(is_flat=mode.is_flat, builds_plain_data=is_plain_data)
-        self._input_fields: _FieldReaders | None = None
+        self._input_fields: FieldReaders | None = None
         self._plain_reader = readers(Any, Mode(is_flat=mode.is_flat, reveals_secrets=True))
         self._models = models
         self._plan = models.plan_of(cls)
@@ -322,11 +340,3 @@ class _PydanticBuilder(Builder):
         if self._input_fields is None:
             self._input_fields = self._field_readers(is_flat=False, builds_plain_data=True)
         return self._input_fields.read(fields, Reading(Reference))
-
-
-def new(cls: Any, hint: Any, source: Source, mode: Mode, readers: GetReader) -> Builder:
-    """Returns a builder for the class. `hint` is the class, or an alias of it like `Box[int]`."""
-    if issubclass(cls, enum.Enum):
-        return _EnumBuilder(cls, hint, source, mode, readers)
-    kind = _PydanticBuilder if is_validated(cls) else _DataclassBuilder
-    return kind(cls, hint, source, mode, readers)

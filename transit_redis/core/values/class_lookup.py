@@ -12,7 +12,14 @@ from msgspec.msgpack import Ext
 
 from transit_redis.core.values import hints
 from transit_redis.core.values.plain_types import COLLECTIONS, INSTANCE_TAG, SCALARS
-from transit_redis.core.values.stored_types import Instance, is_model
+from transit_redis.core.values.stored_types import (
+    ENCODED,
+    NAMED_TUPLE,
+    Instance,
+    bare_name,
+    is_model,
+    is_named_tuple,
+)
 
 # An alias can contain itself.
 _DEEPEST_HINT = 6
@@ -36,8 +43,14 @@ def roots_among(classes: Iterable[Any]) -> list[Any]:
 
 def class_named(name: str, roots: list[Any]) -> Any:
     """The class of a stored instance, among these classes and their subclasses, or None."""
+    if name.startswith(NAMED_TUPLE) and roots == [tuple]:
+        return None  # This saves a search of hundreds of classes.
+    is_encoded, name = name.startswith(ENCODED), bare_name(name)
     for cls in family(*roots):
-        if cls.__qualname__ == name and hints.is_buildable(cls):
+        if cls.__qualname__ == name and (is_encoded or hints.is_buildable(cls)):
+            # Every library's named tuples derive from `tuple`, and many have the same names.
+            if is_named_tuple(cls) and {tuple} == set(roots).intersection(cls.__mro__):
+                continue
             return cls
     # Pydantic makes a class of `Page[int]`, and counts its instances as equal to those of `Page`.
     generic_name = name.partition("[")[0]

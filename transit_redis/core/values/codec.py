@@ -7,11 +7,12 @@ the type. Instances of users' classes are stored as a class name and plain data.
 
 import functools
 import hashlib
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from transit_redis.core.errors import TooLarge
-from transit_redis.core.values import sizes
+from transit_redis.core.values import custom_types, hints, plain_types, sizes
 from transit_redis.core.values.flattening import MAX_BYTES as MAX_BYTES
 from transit_redis.core.values.flattening import OVERSIZED, Flattener, IsUnionArm
 from transit_redis.core.values.packing import decode as decode
@@ -44,6 +45,13 @@ def encode_call(
     return Flattener(None).encode_call(args, kwargs, describe)[0]
 
 
+def needs_annotation(cls: type) -> bool:
+    """Whether the class's instances can be stored, but come back only if an annotation names it."""
+    return not plain_types.is_plain_type(cls) and (
+        hints.is_buildable(cls) or custom_types.find(cls) is not None
+    )
+
+
 def refuse_oversized(value: object, what: str) -> None:
     """Raises `TooLarge` for a value that would be too large when written out.
 
@@ -60,6 +68,8 @@ def _digest(value: Any) -> bytes:
         return _digest_short_text(value)
     if kind in _PACKED_AS_THEY_ARE or (kind is int and value.bit_length() < 64):
         parts = [pack(value)]
+    elif kind is OrderedDict:  # Its order is part of its value.
+        parts = list(map(_digest, value.items()))
     elif isinstance(value, dict):
         parts = sorted([_combine(tuple, map(_digest, item)) for item in value.items()])
     elif isinstance(value, Instance):

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 from msgspec.msgpack import Ext
 
 from transit_redis.core.errors import Invalid, TooLarge
-from transit_redis.core.values import layouts, sizes
+from transit_redis.core.values import (
+    custom_instances,
+    custom_types,
+    layouts,
+    numpy_values,
+    sizes,
+    standard_types,
+)
+from transit_redis.core.values.custom_types import Codec
 from transit_redis.core.values.layouts import Layout
 from transit_redis.core.values.packing import pack, write_details
 from transit_redis.core.values.plain_types import (
@@ -23,6 +31,7 @@ from transit_redis.core.values.plain_types import (
     REFERENCE_TAG,
     standard_date_class,
 )
+from transit_redis.core.values.stored_arrays import StoredArray
 from transit_redis.core.values.stored_types import (
     PARSED,
     SECRET,
@@ -30,6 +39,7 @@ from transit_redis.core.values.stored_types import (
     Instance,
     Reference,
     Secret,
+    Unstorable,
     is_model,
 )
 
@@ -48,21 +58,16 @@ _WITHOUT_PARTS = frozenset({*_FIXED_SIZE, *LEAVES, Decimal})
 _LEAST_ITEMS_CHECKED_AT_ONCE = 24
 # A part of a value that is smaller than this is cheaper to flatten again than to remember.
 _LEAST_BYTES_REMEMBERED = 512
+# The types that go straight to `_tagged`, outside a model. None of them can have a codec.
+_TAGGED: set[type] = {*standard_types.LEAVES, *standard_types.DICT_SUBCLASSES}
+_NOT_PARSED = object()
 
 IsUnionArm = Callable[[type], bool]
 """Says whether a class is one of several that the writer's annotations allow."""
 
 
-class Unstorable(Exception):
-    """Raised when a value has a part, at `path`, of a type that cannot be stored."""
-
-    def __init__(self, value: object, *, is_in_field: bool = False) -> None:
-        self.kind = type(value).__qualname__
-        self.path = ""
-        self.index = 0
-        """The place of the part in the last collection that the error has left."""
-        self.is_in_field = is_in_field
-        """Whether the part is in an instance, which an outer model's serializer would alter."""
+class _UnknownToPydantic(Unstorable):
+    """Raised for a part of a model's field that Pydantic cannot write without a serializer."""
 
 
 class Flattener:
@@ -81,6 +86,7 @@ class Flattener:
         "_is_union_arm",
         "_large_parts",
         "_layouts",
+        "_unparsed_fields",
         "has_instances",
     )
 
@@ -92,6 +98,8 @@ class Flattener:
         self._layouts: dict[type, Layout] = {}
         self._field: tuple[Any, str] | None = None
         """The class and the field being flattened, if the nearest instance is a Pydantic one."""
+        self._unparsed_fields: tuple[tuple[Any, str], ...] = ()
+        """The fields that have had a part which neither Pydantic nor a serializer can write."""
         self._large_parts: dict[tuple[int, Any], _Part] | None = None
 
     def encode(self, value: Any, what: str) -> tuple[bytes, Any]:
@@ -102,7 +110,7 @@ class Flattener:
             if len(packed) > MAX_BYTES:
                 raise TooLarge(OVERSIZED)
         except (Unstorable, TooLarge) as error:
-            raise _refusal(what, error) from None
+            raise _refusal(what, error) from error.__cause__
         return packed, flat
 
     def encode_call(
@@ -120,7 +128,7 @@ class Flattener:
                     flat_kwargs[keyword] = self._flatten(value, 0)
         except (Unstorable, TooLarge) as error:
             argument = len(flat_args) if keyword is None else keyword
-            raise _refusal(describe(argument), error) from None
+            raise _refusal(describe(argument), error) from error.__cause__
         call = flat_args, flat_kwargs
         packed = pack(call)
         if len(packed) > MAX_BYTES:
@@ -179,6 +187,10 @@ class Flattener:
     def _spend(self, size: int) -> None:
         self._bytes_left -= size
         if self._bytes_left < 0:
+            raise TooLarge(OVERSIZED)
+
+    def _require_room(self, size: int) -> None:
+        if size > self._bytes_left:
             raise TooLarge(OVERSIZED)
 
     def _text(self, tag: Ext, *texts: str) -> list[Any]:
@@ -260,15 +272,33 @@ class Flattener:
     def _field_value(self, owner: Any, name: str, value: Any, depth: int) -> Any:
         outer, cls = self._field, type(owner)
         self._field = (cls, name) if self._layouts[cls].is_validated else None
+        bytes_left = self._bytes_left
         try:
             return self._flatten(value, depth)
         except Unstorable as error:
-            return self._flatten(_serialized(owner, name, error), depth)
+            self._bytes_left = bytes_left
+            return self._field_again(owner, name, value, error, depth)
         finally:
             self._field = outer
 
+    def _field_again(self, owner: Any, name: str, value: Any, error: Unstorable, depth: int) -> Any:
+        """Flattens a field in another way after `error`, or else raises an error like it.
+
+        The model's serializer comes first, since earlier releases can read what it writes.
+        """
+        if (serialized := _serialized(owner, name, error)) is not None:
+            return self._flatten(serialized, depth)
+        if type(error) is _UnknownToPydantic:
+            self._unparsed_fields += ((type(owner), name),)
+            try:
+                return self._flatten(value, depth)
+            except Unstorable as second_error:
+                error = second_error
+        error.path, error.is_in_field = f".{name}{error.path}", True
+        raise error
+
     def _instance(self, value: Any, layout: Layout, marks: Sequence[str], depth: int) -> list[Any]:
-        """Flattens a dataclass, an enum member or a model, whose fields are at `depth`."""
+        """Flattens an instance of a class that has a layout. Its fields are at `depth`."""
         if layout.is_secret and self._field:
             return self._secret(value, depth)
         fields_set, size = None, layout.size
@@ -291,7 +321,10 @@ class Flattener:
                 marks = [*marks, *generated]
         else:
             self._bytes_left -= size
-            flat = [INSTANCE_TAG, layout.name, self._flatten(value.value, depth)]
+            if layout.codec is None:
+                flat = [INSTANCE_TAG, layout.name, self._flatten(value.value, depth)]
+            else:
+                flat = [INSTANCE_TAG, layout.name, self._encoded(value, layout.codec, depth)]
             return [*flat, write_details([], marks)] if marks else flat
         if layout.rehearse is None:
             data = self._values(fields, size, value, depth)
@@ -305,9 +338,24 @@ class Flattener:
             return [INSTANCE_TAG, layout.name, data]
         return [INSTANCE_TAG, layout.name, data, fields_set]
 
+    def _encoded(self, value: Any, codec: Codec, depth: int) -> Any:
+        """Flattens what an application's codec makes of a value."""
+        outer, self._field, step = self._field, None, ""
+        try:
+            data = custom_instances.encoded(codec, value)
+            step = f"<encoded {type(value).__name__}>"
+            return self._flatten(data, depth)
+        except Unstorable as error:
+            error.path, error.is_in_field = step + error.path, True
+            raise
+        finally:
+            self._field = outer
+
     def _other(self, value: Any, depth: int) -> Any:
         """Flattens the first instance of a class, or a value that is neither plain nor one."""
         kind = type(value)
+        if kind in _TAGGED and not self._field:
+            return self._tagged(value, depth)
         if isinstance(value, Reference):
             return self._text(REFERENCE_TAG, value.pid, value.kind)
         if kind is Instance:
@@ -319,32 +367,70 @@ class Flattener:
             return [INSTANCE_TAG, value.class_name, data, details]
         if kind is Secret or (self._field and hasattr(value, "get_secret_value")):
             return self._secret(value, depth + 1)
-        if layout := layouts.of(value):
-            self.has_instances, self._layouts[kind] = True, layout
-            # One marked instance of an arm of a union is enough to stop a reader.
-            is_arm = self._is_union_arm is not None and self._is_union_arm(kind)
-            return self._instance(value, layout, [UNION_ARM] if is_arm else (), depth + 1)
-        if _is_frozen_date(kind):
+        layout = layouts.of(value)
+        if layout is None and _is_frozen_date(kind):
             flatten, size = LEAVES[standard_date_class(kind)]
             self._spend(size)
             return flatten(value)
-        if self._field:
-            return self._parsed_by_model(value, *self._field, depth)
-        raise Unstorable(value)
+        if self._field and not (layout and layout.is_built_in_models):
+            flat = self._parsed_by_model(value, layout, *self._field, depth)
+            if flat is not _NOT_PARSED:
+                return flat
+        if layout is None:
+            return self._tagged(value, depth)
+        self.has_instances, self._layouts[kind] = True, layout
+        # One marked instance of an arm of a union is enough to stop a reader.
+        is_arm = self._is_union_arm is not None and self._is_union_arm(kind)
+        return self._instance(value, layout, [UNION_ARM] if is_arm else (), depth + 1)
+
+    def _tagged(self, value: Any, depth: int) -> list[Any]:
+        """Flattens one of `standard_types` or a NumPy value, and refuses anything else."""
+        kind = type(value)
+        if kind in standard_types.LEAVES:
+            flat = standard_types.LEAVES[kind](value)
+            self._spend(len(flat[1]))
+            return flat
+        if kind in standard_types.DICT_SUBCLASSES:
+            start = standard_types.start_of_dict(value)
+            return [*start, self._mapping(dict(value), depth + 1)]
+        if kind in numpy_values.NUMBER_DTYPES or numpy_values.is_scalar(value):
+            flat = numpy_values.flatten_scalar(value)
+        elif numpy_values.is_array(value):
+            flat = numpy_values.flatten_array(value, self._require_room)
+        elif kind is StoredArray:
+            flat = numpy_values.flatten_stored(value)
+        else:
+            raise Unstorable(value)
+        # NumPy's classes cannot be listed beforehand, since that would import it.
+        if kind in numpy_values.NUMBER_DTYPES or numpy_values.is_array_class(kind):
+            _TAGGED.add(kind)
+        self._spend(len(flat[-1]))
+        return flat
 
     def _secret(self, secret: Any, depth: int) -> list[Any]:
         self.has_instances = True
         return [INSTANCE_TAG, SECRET, self._flatten(secret.get_secret_value(), depth)]
 
-    def _parsed_by_model(self, value: Any, model: Any, name: str, depth: int) -> Any:
-        """A type that only a model's field can bring back, such as a URL, a path or a deque."""
+    def _parsed_by_model(
+        self, value: Any, layout: Layout | None, model: Any, name: str, depth: int
+    ) -> Any:
+        """Flattens a value in a model's field for Pydantic to parse, such as a URL or a deque.
+
+        Returns `_NOT_PARSED` for a value that is to be stored as it would be outside a model.
+        """
         import pydantic_core
 
         from transit_redis.core.values import model_fields, untyped_fields
 
+        named = untyped_fields.named_classes(model, name)
+        # Pydantic would take a subclass of `float` or `str` for its base, and not parse it again.
+        if (layout and layout.codec) or numpy_values.is_scalar(value):
+            bases = [cls for cls in type(value).__mro__ if cls in named]
+            if any(map(custom_types.is_specific, bases)):
+                return _NOT_PARSED
         if isinstance(value, dict):
             return self._mapping(dict(value.items()), depth + 1)
-        classes = untyped_fields.open_classes(model, name)
+        classes = named if Any in named else ()
         is_unnamed = bool(classes) and not any(cls in classes for cls in type(value).__mro__)
         if isinstance(value, deque):
             items = self._items([], value, depth + 1)
@@ -356,7 +442,9 @@ class Flattener:
         try:
             data = pydantic_core.to_jsonable_python(value)
         except pydantic_core.PydanticSerializationError:
-            raise Unstorable(value) from None
+            if (model, name) in self._unparsed_fields:
+                return _NOT_PARSED
+            raise _UnknownToPydantic(value) from None
         flat = self._flatten(data, depth + 1)
         is_restorable = bool(classes) and untyped_fields.can_restore(value, data)
         if is_unnamed and not is_restorable and data != value:
@@ -379,11 +467,11 @@ def _are_flat_numbers(values: Collection[Any]) -> bool:
 def _refusal(what: str, error: Exception) -> Exception:
     if isinstance(error, Unstorable):
         where = f"holds a {error.kind} at {error.path}" if error.path else f"is a {error.kind}"
-        return Invalid(
-            f"{what} {where}, which cannot be stored. Use plain data (numbers, text, bytes, lists, "
-            "tuples, sets, dicts, dates, UUIDs, Decimals), a dataclass, an enum or a Pydantic "
-            "model."
+        advice = error.reason or (
+            "Use plain data (such as numbers, text, lists, dicts, dates, paths or arrays), a "
+            "dataclass, an enum or a model, or register the class with app.codec()."
         )
+        return Invalid(f"{what} {where}, which cannot be stored. {advice}")
     return TooLarge(f"{what} {error}.")
 
 
@@ -406,11 +494,9 @@ def _is_frozen_date(cls: type) -> bool:
 
 
 def _serialized(owner: Any, name: str, error: Unstorable) -> Any:
-    """Returns a field as its model's serializer writes it, or else raises `error`."""
+    """Returns a field as its model's serializer writes it after `error`, or else None."""
     if is_model(type(owner)) and not error.is_in_field and not sizes.exceeds(owner, MAX_BYTES):
         from transit_redis.core.values import models
 
-        if (serialized := models.serialized(owner, name)) is not None:
-            return serialized
-    error.path, error.is_in_field = f".{name}{error.path}", True
-    raise error
+        return models.serialized(owner, name)
+    return None

@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
+from transit_redis.core.values import custom_types, numpy_values
 from transit_redis.core.values.class_cache import per_class
-from transit_redis.core.values.stored_types import is_model, is_validated
+from transit_redis.core.values.stored_types import is_model, is_named_tuple, is_record, is_validated
 
 UNIONS = (typing.Union, types.UnionType)
 _WRAPPERS = (typing.Annotated, typing.Required, typing.NotRequired, typing.Final)
@@ -69,16 +70,23 @@ def of_attributes(cls: Any) -> dict[str, Any]:
 
 @per_class
 def of_fields(cls: Any) -> dict[str, Any]:
-    """The types of the fields of a dataclass, a model, a named tuple or a `TypedDict`."""
+    """The types of the fields of a dataclass, a model, a record or a `TypedDict`."""
     if not is_model(cls):
-        return of_attributes(cls)
+        # attrs also takes a field's type as an argument.
+        typed = [each for each in getattr(cls, "__attrs_attrs__", ()) if each.type]
+        return {each.name: each.type for each in typed} | of_attributes(cls)
     # A model that names a class defined after it has no types until it is rebuilt.
     cls.model_rebuild(raise_errors=False)
     return {name: field.annotation for name, field in cls.model_fields.items()}
 
 
 def is_buildable(cls: Any) -> bool:
-    """Whether it is a class whose instances are stored as a class name and plain data."""
+    """Whether it is a class whose instances are stored as a class name and their own data."""
+    return is_built_in_models(cls) or (isinstance(cls, type) and is_record(cls))
+
+
+def is_built_in_models(cls: Any) -> bool:
+    """Whether the class is buildable, and is not left to Pydantic when it is in a model's field."""
     return isinstance(cls, type) and (
         dataclasses.is_dataclass(cls) or issubclass(cls, Enum) or is_validated(cls)
     )
@@ -102,7 +110,10 @@ def alternatives(hint: Any, undefined: Any = Any) -> Iterator[Any]:
     elif isinstance(hint, typing.TypeVar):
         yield from alternatives(_lazy_part(hint, "__bound__", undefined), undefined)
     elif is_alias(origin or hint):
-        yield from alternatives(_lazy_part(origin or hint, "__value__", undefined), undefined)
+        value = _lazy_part(origin or hint, "__value__", undefined)
+        if origin and numpy_values.is_array_class(typing.get_origin(value)):
+            value = value[typing.get_args(hint)]  # The dtype says how to convert a list.
+        yield from alternatives(value, undefined)
     else:
         yield hint
 
@@ -143,13 +154,15 @@ def parts_of(hint: Any) -> Iterable[Any]:
 def names_a_class(hint: Any) -> bool:
     """Whether the type has a class that plain data could be built into.
 
-    A type with very many parts is assumed to have one.
+    Any class that could have a codec counts, since callers keep the answer and a codec may come
+    later. A type with very many parts is assumed to have such a class.
     """
     pending = [hint]
     seen: list[Any] = []
     while pending:
         for option in alternatives(pending.pop()):
-            if is_buildable(typing.get_origin(option) or option) or len(seen) > _MOST_PARTS:
+            cls = typing.get_origin(option) or option
+            if is_buildable(cls) or custom_types.is_specific(cls) or len(seen) > _MOST_PARTS:
                 return True
             if option not in seen:  # An alias or a typed dict can contain itself.
                 seen.append(option)
@@ -157,18 +170,14 @@ def names_a_class(hint: Any) -> bool:
     return False
 
 
-def _is_named_tuple(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields")
-
-
 def has_items(hint: Any) -> bool:
     """Whether the hint gives types that the items of a collection could have."""
-    return bool(typing.get_args(hint)) or _is_named_tuple(hint)
+    return bool(typing.get_args(hint)) or is_named_tuple(hint)
 
 
 def of_positions(hint: Any) -> tuple[Any, ...] | None:
     """The type of each item of a tuple with a fixed length, or None for any other hint."""
-    if _is_named_tuple(hint):
+    if is_named_tuple(hint):
         return tuple(of_fields(hint).get(name, Any) for name in hint._fields)
     parts = typing.get_args(hint)
     return parts if typing.get_origin(hint) is tuple and ... not in parts else None

@@ -12,10 +12,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from transit_redis.core.errors import Invalid
 from transit_redis.core.values.class_cache import per_class
+from transit_redis.core.values.numpy_values import is_array
 from transit_redis.core.values.plain_types import SCALARS
-from transit_redis.core.values.stored_types import RAISES, is_model
+from transit_redis.core.values.stored_types import RAISES, is_model, is_named_tuple, record_fields
 
 # What code that converts a field raises when it is given its own output, as `text.split(",")`
 # does for a list. Any other error, such as a plain `ValueError`, is a check that has failed.
@@ -29,6 +32,7 @@ CONVERSION_ERRORS = (
 )
 _PLAIN_DATA = (type(None), int, float, str, bytes, list, tuple, set, frozenset, dict)
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_set_in_struct: Any = msgspec.structs.force_setattr
 
 
 def is_from_converting(error: BaseException, cls: type) -> bool:
@@ -50,13 +54,16 @@ def is_from_converting(error: BaseException, cls: type) -> bool:
 
 def set_attributes(instance: object, values: Mapping[str, Any]) -> None:
     """Sets the instance's attributes, even if the instance is frozen."""
+    set_one = _set_in_struct if isinstance(instance, msgspec.Struct) else object.__setattr__
     for name, value in values.items():
-        object.__setattr__(instance, name, value)
+        set_one(instance, name, value)
 
 
 def _contents(values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Each container and instance among the values or inside them, with a copy of what it holds."""
     for value in values:
+        if type(value) in SCALARS:
+            continue
         if isinstance(value, list | set | dict):
             held = value.copy()
         elif dataclasses.is_dataclass(type(value)):
@@ -68,6 +75,13 @@ def _contents(values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
                 yield from _contents(value)
             elif is_model(type(value)):
                 yield from _contents([vars(value)])
+            elif is_array(value):
+                if value.flags.writeable:
+                    yield value, value.copy()
+            elif names := record_fields(type(value)):
+                held = {name: getattr(value, name, None) for name in names}
+                yield value, held
+                yield from _contents(held.values())
             continue
         yield value, held
         yield from _contents(held.values() if isinstance(held, dict) else held)
@@ -89,8 +103,19 @@ def unchanged(values: Iterable[Any]) -> Iterator[None]:
             elif isinstance(value, set | dict):
                 value.clear()
                 value.update(held)
+            elif is_array(value):
+                _put_back(value, held)
             else:
                 set_attributes(value, held)
+
+
+def _put_back(array: Any, held: Any) -> None:
+    """Gives an array its earlier shape and items. If it has been made read-only, it stays so."""
+    is_writeable, array.flags.writeable = array.flags.writeable, True
+    if array.shape != held.shape:
+        array.resize(held.shape, refcheck=False)
+    array[...] = held
+    array.flags.writeable = is_writeable
 
 
 def types_in(value: Any) -> set[type]:
@@ -119,6 +144,8 @@ def unconverted(instance: object, given: Mapping[str, Any]) -> dict[str, Any]:
 def copied(value: Any, copies: dict[int, Any]) -> Any:
     """A copy of the containers and instances in a value. `deepcopy` would fail on a lock."""
     kind = type(value)
+    if kind in SCALARS:
+        return value
     if id(value) in copies:
         return copies[id(value)]
     if kind is dict:
@@ -140,8 +167,18 @@ def copied(value: Any, copies: dict[int, Any]) -> Any:
                 attributes[each.name] = item
             else:
                 object.__setattr__(made, each.name, item)
-    elif isinstance(value, list | set | dict | deque):
+    elif is_named_tuple(kind):
+        made = tuple.__new__(kind, [copied(item, copies) for item in value])
+    elif isinstance(value, dict):
         made = copy.copy(value)
+        for key, item in value.items():
+            if (item_copy := copied(item, copies)) is not item:
+                made[key] = item_copy
+    elif isinstance(value, list | set | deque) or is_array(value):
+        made = copy.copy(value)
+    elif names := record_fields(kind):
+        made = copy.copy(value)
+        set_attributes(made, {name: copied(getattr(value, name), copies) for name in names})
     else:
         return value
     copies[id(value)] = made
@@ -149,7 +186,11 @@ def copied(value: Any, copies: dict[int, Any]) -> Any:
 
 
 def refuse_if_attributes_lost(
-    original: Any, rebuilt: Any, fields: Mapping[str, Any], raised: bool
+    original: Any,
+    rebuilt: Any,
+    fields: Mapping[str, Any],
+    raised: bool,
+    cause: str = "its own code converts its fields",
 ) -> None:
     """Raises `Invalid` if the rebuilt instance lacks or changes an attribute that is not a field.
 
@@ -172,16 +213,30 @@ def refuse_if_attributes_lost(
             is_lost = isinstance(made[name], _PLAIN_DATA) and _differ(made[name], value)
         if is_lost:
             raise Invalid(
-                f"A {cls.__name__} cannot be stored: its own code converts its fields, so a worker "
+                f"A {cls.__name__} cannot be stored: {cause}, so a worker "
                 f"could not rebuild the attribute {name!r} from the stored fields. "
                 f"Make {name!r} a field or a property."
             )
 
 
+def is_equal(one: Any, other: Any) -> bool:
+    """Does what `==` does, but gives one answer for arrays too, even inside a list or a dict."""
+    if is_array(one) and is_array(other):
+        return (one.dtype, one.shape, one.tobytes()) == (other.dtype, other.shape, other.tobytes())
+    try:
+        return bool(one == other)
+    except ValueError:  # The comparison of an array has no truth value.
+        if isinstance(one, dict) and isinstance(other, dict):
+            return one.keys() == other.keys() and all(is_equal(one[k], other[k]) for k in one)
+        if isinstance(one, list | tuple) and type(other) is type(one):
+            return len(one) == len(other) and all(map(is_equal, one, other))
+        return False
+
+
 def _differ(one: Any, other: Any) -> bool:
     try:
-        return bool(one != other)
-    except Exception:  # An array's comparison has no truth value.
+        return not is_equal(one, other)
+    except Exception:  # Another library's values may refuse to be compared.
         return False
 
 

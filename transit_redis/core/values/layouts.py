@@ -1,39 +1,68 @@
-"""Works out once for each dataclass, enum or model what storing its instances involves."""
+"""Works out once for each class, such as a dataclass, what storing its instances involves."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Hashable, Mapping
 from enum import Enum
 from typing import Any
 
-from transit_redis.core.values import instances
+from transit_redis.core.values import custom_types, hints, instances, records
 from transit_redis.core.values.class_cache import per_class
-from transit_redis.core.values.stored_types import GENERATED, is_model, is_validated
+from transit_redis.core.values.custom_types import Codec
+from transit_redis.core.values.stored_types import (
+    ENCODED,
+    GENERATED,
+    NAMED_TUPLE,
+    is_model,
+    is_named_tuple,
+    is_record,
+    is_validated,
+)
 
 
 class Layout:
     """The parts of a class's instances that are stored. An enum has neither kind of fields.
 
     Attributes:
-        names: The fields of a dataclass.
-        model_fields: For a model, a function that gives an instance's fields, the names of those
-            that were set, its `GENERATED` marks, and the bytes to add to `size`.
+        codec: The application's codec for the class, which then has no fields either.
+        is_built_in_models: See `hints.is_built_in_models`.
+        names: The fields of a class whose instances have them all as attributes.
+        model_fields: For another class, such as a model, a function that gives an instance's
+            fields, the names of those that were set, its `GENERATED` marks, and the bytes to add to
+            `size`.
         size: The fewest bytes that the names of the class and of its fields take.
         rehearse: If reading runs the class's own code, a function that checks that an instance can
             be rebuilt whole from its fields. It raises `Invalid`, or returns what a reader must
             tolerate.
     """
 
-    __slots__ = ("is_secret", "is_validated", "model_fields", "name", "names", "rehearse", "size")
+    __slots__ = (
+        "codec",
+        "is_built_in_models",
+        "is_secret",
+        "is_validated",
+        "model_fields",
+        "name",
+        "names",
+        "rehearse",
+        "size",
+    )
 
-    def __init__(self, cls: Any) -> None:
-        self.name: str = cls.__qualname__
+    def __init__(self, cls: Any, codec: Codec | None = None) -> None:
+        self.codec = codec
+        self.is_built_in_models = hints.is_built_in_models(cls)
+        prefix = ENCODED if codec else NAMED_TUPLE if is_named_tuple(cls) else ""
+        self.name: str = prefix + cls.__qualname__
         self.size = len(self.name)
         self.is_secret = hasattr(cls, "get_secret_value")
         self.is_validated = is_validated(cls)
         self.names: tuple[str, ...] | None = None
         self.model_fields: Callable[[Any], _ModelFields] | None = None
         self.rehearse: Callable[[Any, dict[str, Any]], list[str]] | None = None
-        if issubclass(cls, Enum):
+        if codec or issubclass(cls, Enum):
+            return
+        if not self.is_built_in_models:
+            self._plan_record(records.of_class(cls))
             return
         if self.is_validated:
             from transit_redis.core.values import models
@@ -48,16 +77,33 @@ class Layout:
             self.model_fields = _model_fields
             self.size += _size_of_names(cls.__pydantic_fields__)
 
+    def _plan_record(self, record: records.Record) -> None:
+        self.size += _size_of_names(record.required)
+        if record.runs_own_code or record.skips_own_code:
+            self.rehearse = record.rehearse
+        if record.stores_attributes:
+            self.names = record.names
+        else:
+            self.model_fields = lambda instance: (record.fields_of(instance), None, None, 0)
 
-_ModelFields = tuple[dict[str, Any], list[str], list[str] | None, int]
+
+_ModelFields = tuple[dict[str, Any], list[str] | None, list[str] | None, int]
 _layout_of_class = per_class(Layout)
+_layout_with_codec = functools.lru_cache(maxsize=256)(Layout)
 
 
 def of(value: Any) -> Layout | None:
     """Returns the layout of a value's class, or None if the value is not such an instance."""
-    cls = type(value)
+    cls: Any = type(value)
+    if custom_types.CODECS and (codec := custom_types.find(cls)):
+        return _layout_with_codec(cls, codec)
     # Models come first, since it is slow to look for an attribute that a model's class lacks.
-    if is_model(cls) or hasattr(cls, "__dataclass_fields__") or isinstance(value, Enum):
+    if (
+        is_model(cls)
+        or hasattr(cls, "__dataclass_fields__")
+        or isinstance(value, Enum)
+        or is_record(cls)
+    ):
         return _layout_of_class(cls)
     return None
 

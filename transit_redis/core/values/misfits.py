@@ -66,6 +66,16 @@ def unknown_field(cls: type, name: object) -> Misfit:
     return Misfit(f"{cls.__name__} has no field {name!r}", f"the field {cls.__name__}.{name}")
 
 
+def missing_field(cls: type, name: str) -> Misfit:
+    return Misfit(f"{cls.__name__} needs the field {name!r}", _no_default(cls, name))
+
+
+def wrong_form(cls: type, data: object) -> Misfit:
+    """Returns the misfit for data that is not a dict, in the place of a class with fields."""
+    given, name = type(data).__name__, cls.__name__
+    return Misfit(f"a {name} cannot be made from a {given}", f"{given} allowed in place of {name}")
+
+
 def lack_of_call(
     signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any], error: TypeError
 ) -> str:
@@ -96,7 +106,7 @@ def lack_of_class(cls: Any, data: Any, error: Exception) -> str | None:
     if is_validated(cls) and type(error).__name__ == "ValidationError":
         return _lack_of_model(cls, error.errors())  # type: ignore[attr-defined]
     if not isinstance(data, Mapping):
-        return f"{type(data).__name__} allowed in place of {cls.__name__}"
+        return wrong_form(cls, data).lack
     if is_validated(cls):
         return None
     if unknown := fields_not_taken(cls, data):

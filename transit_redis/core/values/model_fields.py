@@ -13,7 +13,13 @@ import typing_extensions
 
 from transit_redis.core.values import hints, plain_types
 from transit_redis.core.values.class_cache import per_class
-from transit_redis.core.values.instances import CONVERSION_ERRORS, copied, types_in, unchanged
+from transit_redis.core.values.instances import (
+    CONVERSION_ERRORS,
+    copied,
+    is_equal,
+    types_in,
+    unchanged,
+)
 
 MISFIT = object()
 """Stands for a stored value that is not of its field's type."""
@@ -69,7 +75,7 @@ def _without_validators(hint: Any, outer: tuple[Any, ...] = ()) -> Any:
             for name, part in hints.of_fields(hint).items()
         }
         return typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[operator]
-    if hints.is_buildable(cls) and not issubclass(cls, Enum):
+    if hints.is_built_in_models(cls) and not issubclass(cls, Enum):
         # An instance has been checked already, as it was revived.
         generic = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin")
         return pydantic.InstanceOf[generic or cls]  # type: ignore[misc]
@@ -81,7 +87,9 @@ def _without_validators(hint: Any, outer: tuple[Any, ...] = ()) -> Any:
 
 def _needs_parsing(cls: Any) -> bool:
     """Whether values of this class are stored in another form, as a URL is stored as text."""
-    return isinstance(cls, type) and not (plain_types.is_plain_type(cls) or hints.is_buildable(cls))
+    return isinstance(cls, type) and not (
+        plain_types.is_plain_type(cls) or hints.is_built_in_models(cls)
+    )
 
 
 @per_class
@@ -126,7 +134,9 @@ def _exact_types(hint: Any, uses_enum_values: bool) -> frozenset[type]:
             return False
         if issubclass(cls, Enum):
             return not uses_enum_values
-        return cls in plain_types.SCALARS or cls in plain_types.LEAVES or hints.is_buildable(cls)
+        return (
+            cls in plain_types.SCALARS or cls in plain_types.LEAVES or hints.is_built_in_models(cls)
+        )
 
     members = typing.get_args(hint) if typing.get_origin(hint) in hints.UNIONS else (hint,)
     return frozenset(members if all(map(is_exact, members)) else ())
@@ -180,7 +190,7 @@ class FieldReader:
         """The error with which an `after` validator refuses an instance's value, if one does."""
         try:
             for validator in self._after_validators:
-                if validator(copied(value, {})) != value:
+                if not is_equal(validator(copied(value, {})), value):
                     break
         except (ValueError, AssertionError) as error:
             return None if isinstance(error, CONVERSION_ERRORS) else error
@@ -191,7 +201,7 @@ class FieldReader:
     def _is_only_checked(self, value: Any) -> bool:
         """Whether the validators leave the value as it is, so that it was assigned and not made."""
         try:
-            return all(each(copied(value, {})) == value for each in self._after_validators)
+            return all(is_equal(each(copied(value, {})), value) for each in self._after_validators)
         except Exception as error:
             return not isinstance(error, CONVERSION_ERRORS)
 
@@ -213,7 +223,7 @@ class FieldReader:
         if self._checks_default or self._field.default_factory_takes_validated_data:
             return False
         default = self._field.get_default(call_default_factory=True)
-        return bool(types_in(default) == types_in(stored) and default == stored)
+        return types_in(default) == types_in(stored) and is_equal(default, stored)
 
     def read(self, stored: Any, *, is_set: bool = True) -> Any:
         """The value that the field had, or `MISFIT`. `is_set` is false if it was not given."""

@@ -7,6 +7,7 @@ Two libraries read and write the same bytes. msgspec is the faster. Only msgpack
 for each list, or handle text with lone surrogates, which file names may hold.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ import msgpack
 from msgspec.msgpack import Decoder, Encoder, Ext
 
 from transit_redis.core.errors import Invalid
-from transit_redis.core.values import plain_types
+from transit_redis.core.values import numpy_values, plain_types, standard_types
+from transit_redis.core.values.stored_arrays import StoredArray
 from transit_redis.core.values.stored_types import Instance, MakeReference, Reference
 
 _TEXT_ERRORS = "surrogatepass"
@@ -24,8 +26,12 @@ _decode_call = Decoder(tuple[list[Any], dict[str, Any]]).decode
 _INSTANCE_MARK = _encode(plain_types.INSTANCE_TAG)
 # Searching for one byte is thirty times as fast as searching for several.
 _TAG_BYTE = _INSTANCE_MARK[0]
+# `in` is slow in the runs of zeros that arrays have, since the mark has a zero too.
+_search_for_instance = re.compile(re.escape(_INSTANCE_MARK)).search
+_LONG_PAYLOAD = 4096
 _TUPLE, _INSTANCE = plain_types.TUPLE_TAG.code, plain_types.INSTANCE_TAG.code
 _REFERENCE = plain_types.REFERENCE_TAG.code
+_NUMPY_CODES = frozenset(numpy_values.LEAF_READERS)
 
 
 class _Details(NamedTuple):
@@ -41,8 +47,11 @@ def _read_instance(class_name: str, data: Any, details: Any = None) -> Instance:
     return Instance(class_name, data, details)
 
 
+LEAF_READERS = plain_types.LEAF_READERS | standard_types.LEAF_READERS | numpy_values.LEAF_READERS
+"""For the tag of each type that holds no other values, how to make it from the items after it."""
 _READERS: dict[int, Callable[[list[Any]], Any]] = {
-    **plain_types.LEAF_READERS,
+    **LEAF_READERS,
+    plain_types.DICT_SUBCLASS_TAG.code: lambda items: standard_types.read_dict(*items),
     **plain_types.TAGGED_COLLECTIONS,
     plain_types.MAP_TAG.code: lambda items: dict(zip(items[::2], items[1::2], strict=True)),
     _INSTANCE: lambda items: _read_instance(*items),
@@ -97,7 +106,10 @@ def decode(packed: bytes, refs: MakeReference = Reference) -> Any:
 
 
 def decode_and_detect(packed: bytes, refs: MakeReference) -> tuple[Any, bool]:
-    """Returns what `decode` does, and whether that value holds an `Instance`."""
+    """Returns what `decode` does, and whether that value holds an `Instance`.
+
+    A `StoredArray` counts as one, since a reader may have to refuse it.
+    """
     if _TAG_BYTE not in packed:
         try:
             return msgpack.unpackb(packed, max_ext_len=0), False
@@ -120,6 +132,10 @@ def _decode_tags(packed: bytes, refs: MakeReference) -> tuple[Any, bool]:
             return refs(*items[1:])
         elif code == _TUPLE and tag.data:
             return _Details(*read_details(items))
+        elif code in _NUMPY_CODES:
+            value = _READERS[code](items[1:])
+            has_instances |= type(value) is StoredArray
+            return value
         return _READERS[code](items[1:])
 
     return _unpack_with_hook(packed, read_list), has_instances
@@ -132,7 +148,11 @@ def decode_flat(flat: Any, refs: MakeReference) -> Any:
 
 def may_hold_instances(packed: bytes) -> bool:
     """A quick test that is False only if the encoded value holds no `Instance`."""
-    return _TAG_BYTE in packed and _INSTANCE_MARK in packed
+    if _TAG_BYTE not in packed:
+        return False
+    if len(packed) < _LONG_PAYLOAD:
+        return _INSTANCE_MARK in packed
+    return _search_for_instance(packed) is not None
 
 
 def write_details(fields_set: Sequence[str], tolerated: Sequence[str]) -> Sequence[Any]:

@@ -10,6 +10,8 @@ from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any
 
+from transit_redis.core.values.stored_types import record_fields
+
 _SCALARS = frozenset({type(None), bool, float})
 _MAX_DEPTH = 200
 # A `repr` of this many items takes a few milliseconds.
@@ -28,7 +30,7 @@ def _parts(value: Any) -> Collection[Any]:
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     if isinstance(value, SimpleNamespace) or hasattr(type(value), "__pydantic_fields__"):
         return [vars(value), getattr(value, "__pydantic_extra__", None)]
-    return ()
+    return [getattr(value, name, None) for name in record_fields(type(value)) or ()]
 
 
 def exceeds(value: object, limit: int) -> bool:

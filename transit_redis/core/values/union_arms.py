@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakSet
 
-from transit_redis.core.values import hints
+from transit_redis.core.values import custom_types, hints
 
 # A generic alias can contain ever larger forms of itself.
 _DEEPEST_HINT = 20
@@ -26,12 +26,16 @@ class UnionArms:
         # A subclass adds itself and its fields' classes, and may be replaced by a newer one.
         self._named: WeakSet[type] = WeakSet()
         self._in_unions: WeakSet[type] = WeakSet()
+        self._alone: WeakSet[type] = WeakSet()
+        """The classes that are named outside any union, for those that have a codec."""
         self._seen_classes: WeakSet[type] = WeakSet()
         self._seen_hints: set[str] = set()
         for hint in roots:
             self._add(hint, 0)
 
     def __contains__(self, cls: type) -> bool:
+        if custom_types.CODECS and custom_types.find(cls):
+            return cls in self._in_unions or cls not in self._alone
         if cls in self._named:
             return cls in self._in_unions
         if not any(map(self._named.__contains__, cls.__mro__)):
@@ -43,12 +47,13 @@ class UnionArms:
         options = [each for each in hints.alternatives(hint) if each is not type(None)]
         classes = [typing.get_origin(option) or option for option in options]
         for option, cls in zip(options, classes, strict=True):
-            if hints.is_buildable(cls):
+            is_buildable = hints.is_buildable(cls)
+            if is_buildable or custom_types.is_specific(cls):
+                is_in_union = any(other is not cls for other in classes)
+                (self._in_unions if is_in_union else self._alone).add(cls)
+            if is_buildable:
                 self._named.add(cls)
-                if any(other is not cls for other in classes):
-                    self._in_unions.add(cls)
-                self._add_fields(cls)
-            elif hasattr(cls, "_fields") or typing.is_typeddict(cls):
+            if is_buildable or typing.is_typeddict(cls):
                 self._add_fields(cls)
             if depth < _DEEPEST_HINT and (text := repr(option)) not in self._seen_hints:
                 self._seen_hints.add(text)

@@ -47,19 +47,18 @@ def _classes_in(hint: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
 
 
 @per_class
-def _open_classes_by_field(model: Any) -> dict[str, tuple[Any, ...]]:
-    """The result of `open_classes` for each field, and under "" for all the extra fields."""
+def _classes_by_field(model: Any) -> dict[str, tuple[Any, ...]]:
+    """The classes that each field names, and under "" those of all the extra fields."""
     extras = hints.of_attributes(model).get("__pydantic_extra__", Any)
-    named = {
+    return {
         name: tuple(_classes_in(hints.of_fields(model).get(name, extras)))
         for name in [*model.__pydantic_fields__, ""]
     }
-    return {name: classes if Any in classes else () for name, classes in named.items()}
 
 
-def open_classes(model: Any, name: str) -> tuple[Any, ...]:
-    """Returns the classes that a field names if a part of it takes any type, and otherwise ()."""
-    by_field = _open_classes_by_field(model)
+def named_classes(model: Any, name: str) -> tuple[Any, ...]:
+    """Returns the classes that a field names, with `Any` if a part of it takes any type."""
+    by_field = _classes_by_field(model)
     return by_field.get(name, by_field[""])
 
 
