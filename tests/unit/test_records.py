@@ -3,6 +3,7 @@
 from collections import Counter, namedtuple
 from dataclasses import make_dataclass
 from datetime import date, time
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
@@ -77,6 +78,18 @@ class Doubling(msgspec.Struct, Generic[T]):
         self.items.extend(self.items)
 
 
+class Start(msgspec.Struct, tag=True):
+    pass
+
+
+class End(msgspec.Struct, tag=True):
+    pass
+
+
+class Corner(Enum):
+    FIRST = Pair(0, 0)
+
+
 class Holder(pydantic.BaseModel, arbitrary_types_allowed=True):
     price: Price
     events: list[Event]
@@ -89,6 +102,7 @@ class Holder(pydantic.BaseModel, arbitrary_types_allowed=True):
         (Stop, Stop(Point(1))),
         (Pair[Point], Pair(Point(1), Point(2))),
         (Shifted, Shifted(1)),
+        (Corner, Corner.FIRST),
         (set[Price], {Price(3, opens="10:00")}),
         (Logged, Logged([])),
         (Old, Old(Point(1))),
@@ -144,6 +158,7 @@ def test_other_records_need_an_annotation_as_a_dataclass_does():
         (Pair[int] | Point, (1, 2), Pair(1, 2)),
         (Pair[int] | Point, {"x": 1}, Point(1)),
         (Shifted, [1], Shifted(1)),
+        (Start | End, {"type": "End"}, End()),
         (Price, {"cents": 2, "opens": "10:00"}, Price(2, opens="10:00")),
         (Price, {"cents": 2, "_opens": "10:00"}, Price(2, opens="10:00")),
         (
@@ -163,6 +178,7 @@ def test_json_goes_through_the_classes_own_code(annotation, data, expected):
         (Stop, [], "needs the field 'place'"),
         (Pair, [1, 2, 3], "has 2 fields, and not 3"),
         (Stop, "a", "cannot be made from a str"),
+        (Start | End, {"type": "Middle"}, "Middle"),
         (Price, {"cents": 5}, "must be < 500"),
         (Price, {"cents": 1, "tax": 1}, "no field 'tax'"),
         (Event, {"seatCount": 0, "place": {"x": 1}}, "seatCount"),

@@ -342,7 +342,7 @@ class Reader:
             return None
         if not self._specific:
             return self._plain_class
-        return builder_choice.class_for(kind, self._plain_class, self._specific)
+        return builder_choice.class_for(value, self._plain_class, self._specific)
 
     def _from_plain_data(self, cls: type, value: Any, reading: Reading) -> Any:
         builder = self._builder(cls, Source.CODEC if custom_types.find(cls) else Source.PLAIN_DATA)

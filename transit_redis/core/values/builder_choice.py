@@ -41,20 +41,35 @@ def only_class(buildable: Sequence[type]) -> type | None:
     return classes[0] if len(classes) == 1 else None
 
 
-def class_for(kind: type, only: type | None, specific: Sequence[type]) -> type | None:
-    """Returns the class to make from plain data of the type `kind`, or None to leave the data.
+def class_for(data: Any, only: type | None, specific: Sequence[type]) -> type | None:
+    """Returns the class to make from plain data, or None to leave the data as it is.
 
     `only` is the annotation's `only_class`, and `specific` are its other classes for which
     `is_specific` holds.
     """
+    kind = type(data)
     if kind not in conversions.JSON_TYPES or (only and (kind is dict or issubclass(only, Enum))):
         return only
+    if kind is dict and (struct := _struct_for_tag(data, specific)):
+        return struct
     possible = [cls for cls in specific if custom_types.has_own_tag(cls) or custom_types.find(cls)]
     fitting = [cls for cls in specific if _may_stand_for(kind, cls)]
     if len(fitting) == 1:
         return fitting[0]
     # If the data fits nothing, the only possible class says what is wrong with it.
     return only or (possible[0] if len(possible) == 1 and not fitting else None)
+
+
+def _struct_for_tag(data: dict[Any, Any], classes: Sequence[type]) -> type | None:
+    """Returns the member of a union of tagged msgspec structs that the data's tag names."""
+    structs = [
+        c for c in classes if issubclass(c, msgspec.Struct) and c.__struct_config__.tag_field
+    ]
+    for cls in structs:
+        if data.get(cls.__struct_config__.tag_field) == cls.__struct_config__.tag:
+            return cls
+    # If the data can only be meant for one of them, msgspec says what is wrong with its tag.
+    return structs[0] if structs and len(structs) == len(classes) else None
 
 
 def _may_stand_for(kind: type, cls: type) -> bool:

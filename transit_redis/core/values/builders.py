@@ -173,6 +173,8 @@ class EnumBuilder(Builder):
         self, data: Any, fields_set: Any, tolerated: Collection[str], reading: Reading
     ) -> Any:
         try:
+            if type(data) not in SCALARS:  # It may hold a named tuple.
+                data = self._readers(Any, Mode()).read(data, reading)
             return self._cls(data)
         except Exception as error:
             self._refuse(data, error)

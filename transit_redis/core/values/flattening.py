@@ -367,7 +367,7 @@ class Flattener:
             return [INSTANCE_TAG, value.class_name, data, details]
         if kind is Secret or (self._field and hasattr(value, "get_secret_value")):
             return self._secret(value, depth + 1)
-        layout = layouts.of(value)
+        layout = None if kind in _TAGGED else layouts.of(value)
         if layout is None and _is_frozen_date(kind):
             flatten, size = LEAVES[standard_date_class(kind)]
             self._spend(size)

@@ -51,7 +51,8 @@ class Layout:
     def __init__(self, cls: Any, codec: Codec | None = None) -> None:
         self.codec = codec
         self.is_built_in_models = hints.is_built_in_models(cls)
-        prefix = ENCODED if codec else NAMED_TUPLE if is_named_tuple(cls) else ""
+        is_tuple = is_named_tuple(cls) and not self.is_built_in_models
+        prefix = ENCODED if codec else NAMED_TUPLE if is_tuple else ""
         self.name: str = prefix + cls.__qualname__
         self.size = len(self.name)
         self.is_secret = hasattr(cls, "get_secret_value")
