@@ -12,6 +12,7 @@ from transit_redis.api.runtime import Runtime
 from transit_redis.client.operations import run
 from transit_redis.core.ids import EntryId
 from transit_redis.core.job_records import Header, Record
+from transit_redis.core.values.instances import is_equal
 from transit_redis.store import queues
 
 
@@ -77,11 +78,12 @@ def _enqueued(runtime: Runtime, task: Task[..., Any] | str | None = None) -> lis
 def _matching(task: Task[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Enqueued]:
     signature = task.definition.signature
     wanted = signature.by_name(args, kwargs, complete=False)
-    return [
-        each
-        for each in _enqueued(task.runtime, task)
-        if wanted.items() <= signature.by_name(each.args, each.kwargs, complete=True).items()
-    ]
+
+    def matches(job: Enqueued) -> bool:
+        given = signature.by_name(job.args, job.kwargs, complete=True)
+        return all(name in given and is_equal(wanted[name], given[name]) for name in wanted)
+
+    return list(filter(matches, _enqueued(task.runtime, task)))
 
 
 def assert_enqueued(task: Task[..., Any], /, *args: Any, **kwargs: Any) -> Enqueued:

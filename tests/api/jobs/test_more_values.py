@@ -9,8 +9,8 @@ import pytest
 
 from tests.apps.measurements import Log, Report, Sensor, Span, Unit, equip
 from tests.interfaces.web.conftest import connect
-from transit_redis import App, JobFailed
-from transit_redis.testing import drain
+from transit_redis import App, JobFailed, current_job
+from transit_redis.testing import assert_enqueued, drain
 from transit_redis.web import Web
 
 __all__ = ["connect"]
@@ -77,3 +77,24 @@ def test_json_that_cannot_be_converted_fails_the_job(server, realm, real_app):
         drain(real_app)
         with pytest.raises(JobFailed, match=r"'span'.*'noon' cannot be converted to time"):
             job.result(0)
+
+
+def test_a_step_needs_no_annotation(real_app):
+    equip(real_app)
+
+    @real_app.task(name="steps")
+    def steps():
+        made = [current_job().step(lambda v=v: v) for v in (SENSOR, SPAN, SENSOR.unit)]
+        return [type(each).__name__ for each in made], type(made[1]) is Span
+
+    job = steps.enqueue()
+    drain(real_app)
+    assert job.result(0) == (["Sensor", "Span", "Unit"], True)
+
+
+def test_arrays_are_compared_as_a_whole(real_app):
+    task = real_app.task(name="scale")(lambda samples=SAMPLES: None)
+    fingerprint = task.definition.signature.fingerprint
+    assert fingerprint([SAMPLES.copy()], {}) == fingerprint([], {}) != fingerprint([-SAMPLES], {})
+    job, _ = task.enqueue(SAMPLES), task.enqueue(-SAMPLES)
+    assert assert_enqueued(task, SAMPLES).job.id == job.id

@@ -181,7 +181,7 @@ def test_a_step_that_runs_past_its_timeout_is_stopped_and_tried_again(real_app, 
 
 @pytest.mark.parametrize(
     ("value", "error"),
-    [(defaultdict(list), "Invalid: Its result"), (b"x" * 2**24, "TooLarge: Its result")],
+    [(defaultdict(lambda: 0), "Invalid: Its result"), (b"x" * 2**24, "TooLarge: Its result")],
     ids=["type", "size"],
 )
 def test_a_value_that_cannot_be_stored_names_the_step_and_is_not_paid_for_again(

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from transit_redis.core.errors import Invalid
 from transit_redis.core.functions import callables
 from transit_redis.core.functions.callables import Certainty
-from transit_redis.core.values import class_lookup, codec, hints, misfits, packing
+from transit_redis.core.values import class_lookup, codec, hints, instances, misfits, packing
 from transit_redis.core.values.annotations import Mode, Readers, Reading, ValueReader
 from transit_redis.core.values.flattening import Flattener
 from transit_redis.core.values.union_arms import UnionArms
@@ -346,7 +346,7 @@ class Signature:
         bound = self._bind(args, kwargs)
         for name, value in list(bound.arguments.items()):
             default = bound.signature.parameters[name].default
-            if type(value) is type(default) and value == default:
+            if type(value) is type(default) and instances.is_equal(value, default):
                 del bound.arguments[name]
         return codec.fingerprint("", [codec.encode_call(bound.args, bound.kwargs, str)])
 

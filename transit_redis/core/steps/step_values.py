@@ -4,8 +4,6 @@ That is the return annotation of the step's function. Where the annotation names
 records the *shape* of its value: `<module> <class>` for an instance, with `[]` after it for a list.
 """
 
-import dataclasses
-import enum
 import functools
 import sys
 from collections.abc import Callable
@@ -47,9 +45,7 @@ def _find(module: str, qualified_name: str) -> Any:
 def shape_of(value: Any, signature: Signature) -> str:
     is_list = type(value) is list and bool(value)
     cls = type(value[0] if is_list else value)
-    if cls.__module__ == "builtins" or signature.returns_classes:
-        return ""
-    if not (dataclasses.is_dataclass(cls) or issubclass(cls, enum.Enum) or codec.is_model(cls)):
+    if not codec.needs_annotation(cls) or signature.returns_classes:
         return ""
     if is_list and any(type(each) is not cls for each in value):
         return ""
