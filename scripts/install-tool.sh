@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs $1, which is server, git, curl, openssl, luacheck, chromium or compiler, unless it is there.
-# Put .tools/bin on PATH first.
+# Installs $1, which is server, postgres, git, curl, openssl, luacheck, chromium or compiler, unless it
+# is there. Put .tools/bin on PATH first.
 set -eu
 tool=$1
 tools=$PWD/.tools
@@ -16,6 +16,7 @@ has_server() {
   [ "${major:-0}" -ge 7 ]
 }
 
+has_postgres() { has postgres; }
 has_git() { has git; }
 has_curl() { has curl; }
 has_openssl() { has openssl; }
@@ -74,10 +75,34 @@ from_conda() {
     expose "$tools/$1/bin/$2" "$2"
 }
 
+# Debian keeps PostgreSQL's server off PATH.
+debian_postgres() {
+  for program in /usr/lib/postgresql/*/bin/postgres; do
+    [ -x "$program" ] && echo "$program" && return
+  done
+  return 1
+}
+
 # Debian's redis-server package adds only a system service and this same link.
 server_from_apt() { from_apt redis-tools && expose /usr/bin/redis-check-rdb redis-server; }
 server_from_brew() { from_brew redis; }
 server_from_conda() { from_conda redis-server redis-server; }
+# The package would also make a database and start a service for it, unless told not to.
+postgres_from_apt() {
+  if ! debian_postgres >/dev/null; then
+    from_apt postgresql-common || return 1
+    $sudo mkdir -p /etc/postgresql-common/createcluster.d &&
+      echo 'create_main_cluster = false' |
+      $sudo tee /etc/postgresql-common/createcluster.d/transit-tests.conf >/dev/null
+    from_apt postgresql
+    $sudo rm -f /etc/postgresql-common/createcluster.d/transit-tests.conf
+  fi
+  program=$(debian_postgres) && expose "$program" postgres
+}
+postgres_from_brew() {
+  from_brew postgresql@17 && expose "$(brew --prefix postgresql@17)/bin/postgres" postgres
+}
+postgres_from_conda() { from_conda postgresql postgres; }
 git_from_apt() { from_apt git; }
 git_from_brew() { from_brew git; }
 git_from_conda() { from_conda git git; }

@@ -1,4 +1,4 @@
-"""The Django application that gives a project `manage.py transit_worker`."""
+"""The Django application that gives a project `manage.py transit_worker` and the outbox table."""
 
 from django.apps import AppConfig
 

@@ -99,7 +99,7 @@ def on_commit(task: Task[P, R], using: str | None = None, robust: bool = False) 
     """Wraps a task so that its jobs are enqueued when the database transaction commits.
 
     Write `on_commit(welcome).enqueue(user.pk)`. The database and Redis do not commit together, so a
-    crash or an outage between the two loses the job.
+    crash or an outage between the two loses the job. `in_transaction` does not.
 
     Args:
         task: A task made with `App.task`, not a Django task.

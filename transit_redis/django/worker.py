@@ -14,9 +14,10 @@ from django.utils.module_loading import module_has_submodule
 
 from transit_redis import App, Invalid
 from transit_redis.api.app import runtime_of
-from transit_redis.django import framework, task_names
+from transit_redis.django import databases, framework, task_names
 from transit_redis.django.backend import Backend
 from transit_redis.django.connections import clean_up_connections
+from transit_redis.django.outboxes import outbox_of
 
 log = logging.getLogger("transit")
 
@@ -50,6 +51,8 @@ def load() -> App:
     middlewares = runtime_of(app).middlewares
     middlewares.insert(0, middlewares.pop())  # The app's middleware may use the database.
     app.lifespan(_runner_lifespan)
+    for alias in filter(databases.may_have_table, db.connections):
+        outbox_of(app, alias)
     return app
 
 
