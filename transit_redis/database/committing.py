@@ -73,7 +73,7 @@ class Committer:
 
     def _send(self, client: Client, table: Table, written: Sequence[Written]) -> Operation[None]:
         own = {row.job_id: handle for row, handle in written}
-        batch = Batch(client, table, own, _LONGEST_WAIT)
+        batch = Batch(client, table, own=own, max_wait=_LONGEST_WAIT)
         yield from batch.send(lambda: read_with_earlier(table, [row for row, _ in written]))
         for job_id in own.keys() & batch.sent.keys():
             own[job_id].note_sent(*batch.sent[job_id])

@@ -44,9 +44,19 @@ def clear(
 
 def refuse(table: Table, row: Row, state: State, error: TransitError) -> Operation[None]:
     """Sets a row aside for a person, unless it has left `state`."""
-    text = f"{type(error).__name__}: {error}"
+    text = _text_of(error)
     if (yield from table.move([row.job_id], [state], State.REFUSED, text)):
         log.error("Job %s of %s stays in the outbox table, refused. %s", row.job_id, row.task, text)
+
+
+def note_denial(table: Table, queue: str, error: TransitError) -> Operation[None]:
+    """Shows that a relay may not send a queue's rows. They stay new, since another relay may."""
+    if (yield from table.note_denial(queue, _text_of(error))):
+        log.warning("The outbox table's rows for %r wait for another worker. %s", queue, error)
+
+
+def _text_of(error: TransitError) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def refusal(job_id: str, text: str) -> TransitError:

@@ -23,10 +23,12 @@ from transit_redis.database.table import Database, Statement, Table, insertion
 from transit_redis.store.jobs import outbox_rows
 from transit_redis.store.jobs.outbox_rows import Behind
 
+_MAY_HAVE_ERROR = (State.REFUSED, State.NEW)
+
 
 @dataclass(frozen=True)
 class RefusedRow:
-    """A row of the outbox table that waits for a person to retry it or discard it.
+    """A row of the outbox table that waits for a person, because it could not be sent.
 
     Attributes:
         job_id: The id that the enqueue gave.
@@ -74,7 +76,7 @@ class BaseOutbox:
         return await arun(relay.catch_up(self._runtime, self._table()))
 
     def refused(self) -> list[RefusedRow]:
-        """Returns the rows that will not be sent unless they are retried, oldest first."""
+        """Returns the rows that Redis has refused, oldest first."""
         return run(self._refused())
 
     async def arefused(self) -> list[RefusedRow]:
@@ -147,7 +149,7 @@ class BaseOutbox:
                 return True
             if state is State.NEW:
                 yield from table.require_primary()
-                batch = Batch(client, table, {job_id})
+                batch = Batch(client, table)
                 with contextlib.suppress(Behind):
                     yield from batch.send(lambda: read_with_earlier(table, [row]))  # noqa: B023
                     yield from marking.mark_sent(client, table, batch.sent_rows)
@@ -159,29 +161,26 @@ class BaseOutbox:
         return False
 
     def _refused(self) -> Operation[list[RefusedRow]]:
-        found: list[RefusedRow] = []
-        after = 0
-        while True:
-            page, after = yield from self._table().page(State.REFUSED, after)
-            for row, error in page:
-                enqueued_at = datetime.fromtimestamp(row.enqueued_at / 1000, UTC)
-                found.append(RefusedRow(row.job_id, row.task, enqueued_at, error))
-            if not after:
-                return found
+        return [
+            RefusedRow(
+                row.job_id, row.task, datetime.fromtimestamp(row.enqueued_at / 1000, UTC), error
+            )
+            for row, error in (yield from self._table().with_errors())
+        ]
 
     def _retry(self, job_id: str) -> Operation[None]:
         row = yield from self._refused_row(job_id)
         if row.flags & rows.KEEP_UNTIL_ENDED:
             yield from outbox_rows.reset(self._runtime.client, EntryId.parse(job_id))
-        yield from self._table().move([job_id], [State.REFUSED], State.NEW)
+        yield from self._table().move([job_id], _MAY_HAVE_ERROR, State.NEW)
 
     def _discard(self, job_id: str) -> Operation[None]:
         yield from self._refused_row(job_id)
-        yield from self._table().move([job_id], [State.REFUSED], State.DONE)
+        yield from self._table().move([job_id], _MAY_HAVE_ERROR, State.DONE)
 
     def _refused_row(self, job_id: str) -> Operation[rows.Row]:
         found = yield from self._table().find(str(EntryId.parse(job_id)))
-        if not found or found[1] is not State.REFUSED:
+        if not found or not found[2]:
             raise NotFound(f"The outbox table has no refused row for job {job_id}.", job_id=job_id)
         return found[0]
 

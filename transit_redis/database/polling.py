@@ -13,13 +13,14 @@ from transit_redis.client.clock import monotonic
 from transit_redis.client.operations import Operation, Signal, Wait, arun, run
 from transit_redis.core.errors import TransitError
 from transit_redis.database import refilling, relay
-from transit_redis.database.table import DatabaseFailed, Table
+from transit_redis.database.table import Table
 
 log = logging.getLogger("transit")
 
 _POLL_SECONDS = 1.0
 _SECONDS_WITHOUT_DATABASE = 3.0
 _SECONDS_WITHOUT_TABLE = 30.0
+_SECONDS_DENIED = 10.0
 _SECONDS_TO_STOP = 1.0
 # After checking the kept rows, a relay leaves them alone for this many times as long as that took.
 _REST_PER_CHECK = 20
@@ -60,16 +61,20 @@ class Poller:
         self._stop = Signal()
         self._failure = ""
         self._check_at = 0.0
+        self._denied: set[str] = set()
+        self._ask_again_at = 0.0
         runtime.feeders.append(self._feed)
         runtime.lifespans.append(Hook(self._in_a_task if is_async else self._in_a_thread, is_async))
 
     def _feed(self) -> bool:
-        self._stop.set()  # A caller that asks for the rows itself needs no relay beside it.
+        # A caller that asks for the rows itself needs no relay beside it. `set` would also wake
+        # that relay, which is safe only from its own event loop.
+        self._stop.is_set = True
         try:
             return bool(run(relay.catch_up(self._runtime, self._source())))
         except NotReady:
             return False
-        except DatabaseFailed as error:  # A test may drain the app, and have no database.
+        except TransitError as error:  # A test may drain the app, and have no database.
             self._note_failure(error)
             return False
 
@@ -128,7 +133,9 @@ class Poller:
         if (began := monotonic()) >= self._check_at:
             yield from refilling.check_kept_rows(self._runtime, table)
             self._check_at = began + _REST_PER_CHECK * (monotonic() - began)
-        made = yield from relay.make_round(self._runtime, table)
+        if began >= self._ask_again_at:
+            self._denied, self._ask_again_at = set(), began + _SECONDS_DENIED
+        made = yield from relay.make_round(self._runtime, table, self._denied)
         return 0 if made.has_more and not made.has_company else _POLL_SECONDS
 
     def _note_failure(self, error: Exception) -> None:

@@ -23,7 +23,7 @@ def check_kept_rows(runtime: Runtime, table: Table) -> Operation[None]:
     after = 0
     while True:
         page, after = yield from table.page(State.KEPT, after)
-        yield from _check(runtime, table, [row for row, _ in page])
+        yield from _check(runtime, table, page)
         if not after:
             return
 

@@ -22,19 +22,22 @@ class Round(NamedTuple):
     """Whether another relay had marked most of the same rows first."""
 
 
-def make_round(runtime: Runtime, table: Table) -> Operation[Round]:
-    """Clears one page of rows that are done with, and sends one batch of new rows."""
+def make_round(runtime: Runtime, table: Table, denied: set[str]) -> Operation[Round]:
+    """Clears one page of rows that are done with, and sends one batch of new rows.
+
+    `denied` has the queues that earlier rounds were not allowed to send to, and may gain some.
+    """
     client, states, has_more = runtime.client, (yield from table.states()), False
     if State.DONE in states:
         page, after = yield from table.page(State.DONE, 0)
-        yield from marking.clear(client, table, [row.job_id for row, _ in page])
+        yield from marking.clear(client, table, [row.job_id for row in page])
         has_more = bool(after)
     if State.NEW not in states:
         return Round(0, has_more)
     yield from table.require_primary()
-    batch = Batch(client, table)
+    batch = Batch(client, table, denied=denied)
     try:
-        yield from batch.send(table.oldest_new)
+        yield from batch.send(lambda: table.oldest_new(denied))
     except Behind:
         yield from refilling.check_kept_rows(runtime, table)
         has_more = True
@@ -49,9 +52,9 @@ def make_round(runtime: Runtime, table: Table) -> Operation[Round]:
 def catch_up(runtime: Runtime, table: Table) -> Operation[int]:
     """Makes rounds until no new row is left. Returns how many rows it has sent."""
     yield from refilling.check_kept_rows(runtime, table)
-    sent = 0
+    sent, denied = 0, set[str]()
     while True:
-        made = yield from make_round(runtime, table)
+        made = yield from make_round(runtime, table, denied)
         sent += made.sent
         if not made.has_more:
             return sent

@@ -32,7 +32,7 @@ class State(StrEnum):
     """The values of the column `state`."""
 
     NEW = "new"
-    """Redis may not have the job."""
+    """Redis may not have the job. An `error` says that a relay was not allowed to send it."""
     KEPT = "kept"
     """Redis has admitted the job, and the row stays until the job has ended."""
     DONE = "done"
@@ -45,6 +45,7 @@ class Row(NamedTuple):
     """The columns that an enqueue decides, by their names in the table."""
 
     job_id: str
+    queue: str
     task: str
     order_key: str | None
     """A digest that rows share if they must reach Redis in order."""
@@ -88,6 +89,7 @@ def make(client: Client, spec: EnqueueSpec, payload: bytes, *, keep_until_ended:
     fields = [spec.header, payload, list(map(str, spec.after)), key_name, fingerprint]
     return Row(
         str(EntryId(_local_ids.get().take(), Location(PARTITION, spec.queue))),
+        spec.queue,
         spec.task,
         _order_key(spec, payload, key_name),
         (KEEP_UNTIL_ENDED if keep_until_ended else 0)

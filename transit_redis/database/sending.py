@@ -33,7 +33,8 @@ class Batch:
     """One try at sending rows. What it has sent is in `sent`, even if it has then raised.
 
     Args:
-        own: The ids of the only rows that this sender may mark as denied. The default is all.
+        own: The ids of the rows that this sender has written. If one is denied, that is for good.
+        denied: For a relay, the queues that it may not send to. It adds those that it finds.
         max_wait: How long to wait for Redis, in place of the app's deadline.
     """
 
@@ -44,12 +45,15 @@ class Batch:
         self,
         client: Client,
         table: Table,
-        own: Container[str] | None = None,
+        *,
+        own: Container[str] = (),
+        denied: set[str] | None = None,
         max_wait: float | None = None,
     ) -> None:
         self._client = client
         self._table = table
         self._own = own
+        self._denied = denied
         self._max_wait = max_wait
         self.sent: dict[str, tuple[Row, str]] = {}
         """Each row that Redis has, with a watermark that covers it, by the id of its job."""
@@ -87,7 +91,7 @@ class Batch:
                 yield from self._send_queues(queues)
                 yield from self._send_call([item])
             else:
-                queues.setdefault(job.id.location.queue, []).append(item)
+                queues.setdefault(row.queue, []).append(item)
         yield from self._send_queues(queues)
 
     def _open(self, row: Row) -> Operation[_Item | None]:
@@ -106,21 +110,37 @@ class Batch:
         queues.clear()
 
     def _send_call(self, items: list[_Item]) -> Operation[None]:
+        row, job = items[0]
+        if (yield from self._is_left_to_others(row, job)):
+            return
         try:
             watermark = yield from self._admit([job for _, job in items])
         except TransitError as error:
             if not _is_for_good(error):
                 raise
+            if isinstance(error, NotGranted) and row.job_id not in self._own:
+                if self._denied is None:
+                    raise
+                if error.right != "read":  # That right is for one job's dependencies.
+                    self._denied.add(row.queue)
+                    return (yield from marking.note_denial(self._table, row.queue, error))
             if len(items) > 1:
                 for item in items:
                     yield from self._send_call([item])
                 return
-            row, _ = items[0]
-            if self._own is not None and row.job_id not in self._own:
-                raise
             yield from marking.refuse(self._table, row, State.NEW, error)
         else:
             self.sent.update((row.job_id, (row, watermark)) for row, _ in items)
+
+    def _is_left_to_others(self, row: Row, job: NewJob) -> Operation[bool]:
+        """Whether a relay is denied a row's queue, or that of a dependency which is unsent."""
+        denied = self._denied or set()
+        for dependency in job.after:
+            if dependency.location.queue in denied:
+                found = yield from self._table.find(str(dependency))
+                if found and found[1] is State.NEW:
+                    denied.add(row.queue)
+        return row.queue in denied
 
     def _admit(self, jobs: list[NewJob]) -> Operation[str]:
         """Admits jobs. A server that finds one too large may say so only by hanging up."""

@@ -94,10 +94,17 @@ class Table:
         """Raises on a read replica, which may show a row long after it has been deleted."""
         yield from self._execute(f"UPDATE {self._name} SET error = error WHERE 1 = 0")
 
-    def oldest_new(self) -> Operation[list[Row]]:
-        """Reads new rows in order, always from the start, since rows can commit out of order."""
-        sql = f"SELECT {_COLUMNS} {self._those(State.NEW)} ORDER BY number LIMIT {ROWS_PER_READ}"
-        return list(map(Row._make, (yield from self._execute(sql, self._realm))))
+    def oldest_new(self, other_than: Collection[str] = ()) -> Operation[list[Row]]:
+        """Reads new rows in order, always from the start, since rows can commit out of order.
+
+        `other_than` has the queues to leave out.
+        """
+        queues = f"AND queue NOT IN ({_places(other_than)}) " if other_than else ""
+        sql = (
+            f"SELECT {_COLUMNS} {self._those(State.NEW)} {queues}"
+            f"ORDER BY number LIMIT {ROWS_PER_READ}"
+        )
+        return list(map(Row._make, (yield from self._execute(sql, self._realm, *other_than))))
 
     def new_among(self, rows: Sequence[Row]) -> Operation[list[Row]]:
         """Reads those of `rows` that are committed and new, and the new rows of their keys."""
@@ -141,15 +148,24 @@ class Table:
             return Row._make(columns), State(state), error
         return None
 
-    def page(self, state: State, after: int) -> Operation[tuple[list[tuple[Row, str]], int]]:
-        """Reads rows without their jobs, with their errors. Also returns the next `after`, or 0."""
+    def page(self, state: State, after: int) -> Operation[tuple[list[Row], int]]:
+        """Reads rows without their jobs. Also returns the next `after`, or 0 at the end."""
         sql = (
-            f"SELECT {_SMALL_COLUMNS}, NULL, error, number {self._those(state)} "
+            f"SELECT {_SMALL_COLUMNS}, NULL, number {self._those(state)} "
             f"AND number > %s ORDER BY number LIMIT {ROWS_PER_READ}"
         )
         found = yield from self._execute(sql, self._realm, after)
-        rows = [(Row._make(each[:-2]), each[-2]) for each in found]
+        rows = [Row._make(each[:-1]) for each in found]
         return rows, found[-1][-1] if len(found) == ROWS_PER_READ else 0
+
+    def with_errors(self) -> Operation[list[tuple[Row, str]]]:
+        """Reads the rows that have an error, without their jobs, and those errors."""
+        sql = (
+            f"SELECT {_SMALL_COLUMNS}, NULL, error FROM {self._name} "
+            "WHERE realm = %s AND error <> '' ORDER BY number"
+        )
+        found = yield from self._execute(sql, self._realm)
+        return [(Row._make(each[:-1]), each[-1]) for each in found]
 
     def move(
         self, job_ids: Sequence[str], sources: Sequence[State], target: State, error: str = ""
@@ -157,11 +173,21 @@ class Table:
         """Changes the state of the rows that have one of `sources`. Returns how many did."""
         if not job_ids:
             return 0
+        # `coalesce` leaves the planner only the index of ids. It would often scan another whole.
         sql = (
             f"UPDATE {self._name} SET state = '{target}', error = %s "
-            f"WHERE job_id IN ({_places(job_ids)}) AND state IN ({_places(sources)})"
+            f"WHERE job_id IN ({_places(job_ids)}) AND coalesce(state, '') IN ({_places(sources)})"
         )
         changed: int = yield from self._execute(sql, error, *job_ids, *map(str, sources))
+        return changed
+
+    def note_denial(self, queue: str, error: str) -> Operation[int]:
+        """Gives a queue's new rows an error, unless they have one. Returns how many got it."""
+        sql = (
+            f"UPDATE {self._name} SET error = %s "
+            f"WHERE realm = %s AND state = '{State.NEW}' AND queue = %s AND error = ''"
+        )
+        changed: int = yield from self._execute(sql, error, self._realm, queue)
         return changed
 
     def delete(self, job_ids: Sequence[str]) -> Operation[None]:

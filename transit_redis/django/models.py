@@ -20,6 +20,7 @@ class OutboxRow(models.Model):
     number: Any = models.BigAutoField(primary_key=True)
     job_id: Any = models.CharField(max_length=255)
     realm: Any = models.CharField(max_length=255)
+    queue: Any = models.CharField(max_length=255)
     task: Any = models.CharField(max_length=255)
     state: Any = models.CharField(max_length=16)
     error: Any = models.TextField()

@@ -53,14 +53,13 @@ class Outbox(BaseOutbox):
         own = self._table(self._on_this_thread)
         if not self._is_in_use:
             try:
-                if databases.has_table(self._alias):
-                    run(own.require_primary())
-                    self._is_in_use = True
+                if not databases.has_table(self._alias):
+                    raise LookupError("it has no outbox table")
+                run(own.require_primary())
             except Exception as error:
                 log.debug("Not relaying the database %r for now: %s", self._alias, error)
                 raise NotReady(is_brief=isinstance(error, db.OperationalError)) from None
-        if not self._is_in_use:
-            raise NotReady(is_brief=False)
+            self._is_in_use = True
         return own
 
     def _enqueue(

@@ -125,8 +125,8 @@ class Outbox(BaseOutbox):
         check_task(task)
         if task.runtime is not self._runtime:
             raise Invalid(f"{task.name} is a task of another app than this outbox's.")
+        connection = self._connection_of(session)
         with self._writing(task, args, kwargs, keep_until_ended=self._keeps) as (insert, written):
-            connection = self._connection_of(session)
             databases.execute(connection, insert)
         if databases.has_committed_already(connection):
             self._send(connection, [written])

@@ -15,6 +15,7 @@ def declare(metadata: sa.MetaData, name: str) -> sa.Table:
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
         sa.Column("job_id", sa.String(255), nullable=False, unique=True),
         sa.Column("realm", sa.String(255), nullable=False),
+        sa.Column("queue", sa.String(255), nullable=False),
         sa.Column("task", sa.String(255), nullable=False),
         sa.Column("state", sa.String(16), nullable=False),
         sa.Column("error", sa.Text(), nullable=False),

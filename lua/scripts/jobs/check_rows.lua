@@ -7,6 +7,8 @@ local enter = require('access/enter')
 local epochs = require('base/epochs')
 local finished_jobs = require('jobs/finished_jobs')
 local forwarding = require('workflows/forwarding')
+local identifiers = require('base/identifiers')
+local partition = require('base/partition')
 local reply_cache = require('requests/reply_cache')
 local row_records = require('requests/row_records')
 
@@ -16,15 +18,23 @@ if refusal then
 end
 reply_cache.detect_loss()
 
+-- A forwarded id hears of its target's end only through the outbox, so this looks at the target.
+local function read(id)
+  local target_id, location = identifiers.split(forwarding.target(id) or '.')
+  return finished_jobs.read(location == partition.id('') and target_id or id)
+end
+
 local function fate(id)
-  local record, entry = finished_jobs.read(id)
+  local record, entry = read(id)
   local admission = row_records.admission(id)
   if record or forwarding.target(id) then
     if not admission then -- Redis has evicted the row's record.
       row_records.add(id, select(2, epochs.parse(epochs.watermark())))
     end
-    local is_unfinished = record and entry.state.kind ~= 'settled' or forwarding.is_unfinished(id)
-    return is_unfinished and 'unfinished' or 'ended'
+    if record then
+      return entry.state.kind == 'settled' and 'ended' or 'unfinished'
+    end
+    return forwarding.is_unfinished(id) and 'unfinished' or 'ended'
   elseif not admission then
     return 'lost'
   elseif epochs.may_have_evicted(admission, epochs.missing_entries()) then

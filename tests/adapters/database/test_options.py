@@ -16,7 +16,7 @@ def test_delay_and_expires_count_from_the_enqueue(open_shop, by_name):
     shop = open_shop()
     shop.app.task(name="late", queue="other", delay=0)(lambda text: text)
     writer = open_shop() if by_name else shop
-    task = writer.app.declare("late") if by_name else shop.note
+    task = writer.app.named("late") if by_name else shop.note
     clock, _ = testing.clock(shop.app), testing.clock(writer.app)
     (soon,) = writer.commit_unsent("soon", task=task, delay=100)
     (expired,) = writer.commit_unsent("expired", task=task, expires=50)
@@ -86,8 +86,8 @@ def test_a_job_fails_if_its_dependency_is_forgotten_before_it_is_sent(shop):
 def test_jobs_by_name_keep_the_order_of_the_key_that_the_worker_declares(open_shop):
     shop, caller, runs = open_shop(), open_shop(), []
     shop.app.task(name="ordered", key="k")(lambda text: runs.append(text))
-    caller.commit_unsent("first", task=caller.app.declare("ordered"))
-    caller.commit("second", task=caller.app.declare("ordered"))
+    caller.commit_unsent("first", task=caller.app.named("ordered"))
+    caller.commit("second", task=caller.app.named("ordered"))
     testing.drain(shop.app)
     assert runs == ["first", "second"]
 

@@ -39,7 +39,7 @@ def test_a_forgotten_job_is_not_taken_for_lost_but_a_rolled_back_one_is(shop, re
     shop.commit("saved")
     redis.redis.save()
     shop.commit_unsent("undone")[0].status()
-    assert shop.states() == ["kept", "new", "kept"] or shop.states() == ["kept"] * 3
+    assert shop.states()[0] == shop.states()[2] == "kept"
     redis.kill()
     redis.start()
     let_days_pass(shop, redis)

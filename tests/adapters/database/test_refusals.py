@@ -48,19 +48,24 @@ def test_a_denied_row_goes_once_it_is_allowed_and_retried(open_shop):
 
 
 @on_sqlite
-def test_a_relay_needs_no_right_to_clear_a_row_that_its_committer_has_sent(open_shop):
+def test_a_worker_leaves_the_rows_that_it_may_not_send_to_one_that_may(open_shop):
     admin = open_shop()
     admin.app.realm.secure()
-    worker = open_shop(token=admin.app.principals.add("worker"))
-    admin.app.principals.grant("worker", "execute", queue="default")
-    admin.commit("sent", keep=0)
-    with admin.engine.begin() as connection:
-        sent = admin.outbox.enqueue(connection, admin.note, "sent-too")
-    (unsent,) = admin.commit_unsent("unsent")
-    testing.drain(worker.app)
-    assert sent.result(0) == "SENT-TOO"
-    assert [row.job_id for row in worker.outbox.refused()] == [unsent.id]
-    assert worker.states() == ["refused"]
+    workers = {}
+    for queue in ("mail", "video"):
+        workers[queue] = open_shop(token=admin.app.principals.add(queue))
+        admin.app.principals.grant(queue, "execute", queue=queue)
+    admin.app.principals.grant("mail", "read", queue="video")
+    videos = admin.commit_unsent(*["video"] * 510, queue="video", delay=3600)
+    admin.commit_unsent("mail", queue="mail")
+    admin.commit_unsent("dependant", queue="mail", after=videos[0])
+    assert workers["mail"].outbox.relay() == 1
+    refused = admin.outbox.refused()
+    assert [row.job_id for row in refused] == [job.id for job in videos]
+    assert refused[0].error.startswith("NotGranted: The principal 'mail' lacks")
+    assert workers["video"].outbox.relay() == 510
+    assert workers["mail"].outbox.relay() == 1
+    assert admin.states() == []
 
 
 def test_long_jobs_keep_their_place(shop):
@@ -100,7 +105,14 @@ def test_rows_that_cannot_be_read(shop):
 def test_a_row_of_format_1_opens(shop, realm):
     job = b"\x01\x95\xc4\x0bnote\t\t\t\t\t\t\t\xc4\x07\x92\x91\xa3old\x80\x90\xa0\xa0"
     job_id = "abcdefghijklmnop000000000.0.default"
-    columns = {"realm": realm, "task": "note", "state": "new", "error": "", "flags": 0}
+    columns = {
+        "realm": realm,
+        "queue": "default",
+        "task": "note",
+        "state": "new",
+        "error": "",
+        "flags": 0,
+    }
     with shop.engine.begin() as connection:
         row = {"job_id": job_id, "enqueued_at": 0, "job": job, **columns}
         connection.execute(sa.insert(shop.outbox.table).values(row))

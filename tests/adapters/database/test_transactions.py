@@ -219,6 +219,12 @@ async def use(outbox: Outbox, session: Session, other: AsyncSession) -> int:
     in_transaction(double).enqueue("wrong")
     return outbox.enqueue(session, double.using(delay=1), number=1).result()
 """)
-    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
+    (tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nfollow_imports = silent\ncache_dir = {tmp_path}/cache\n"
+        "[mypy-django.*,sqlalchemy.*,redis.*,fakeredis.*,pydantic_core.*]\n"
+        "follow_imports = skip\nfollow_imports_for_stubs = True\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--config-file", tmp_path / "mypy.ini"]
+    command.append(tmp_path / "program.py")
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert output.count('incompatible type "str"') == output.count("error:") == 3, output

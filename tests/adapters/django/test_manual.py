@@ -29,7 +29,7 @@ def test_a_new_project_follows_the_manual(tmp_path, server, realm, monkeypatch):
     for name, text in files.items():
         with (tmp_path / name).open("a") as file:
             file.write(text)
-    run("manage.py", "migrate", "auth")
+    run("manage.py", "migrate")
 
     command = [sys.executable, tmp_path / "manage.py", "transit_worker"]
     worker = Worker(["--runners", 1], tmp_path / "worker.log", {}, command)
@@ -38,4 +38,4 @@ def test_a_new_project_follows_the_manual(tmp_path, server, realm, monkeypatch):
         run("manage.py", "shell", "-c", "import main")
     finally:
         worker.kill()
-    assert files["main.py"].count("assert ") == 2
+    assert files["main.py"].count("assert ") == 3

@@ -13,6 +13,7 @@ class Migration(migrations.Migration):
                 ("number", models.BigAutoField(primary_key=True, serialize=False)),
                 ("job_id", models.CharField(max_length=255)),
                 ("realm", models.CharField(max_length=255)),
+                ("queue", models.CharField(max_length=255)),
                 ("task", models.CharField(max_length=255)),
                 ("state", models.CharField(max_length=16)),
                 ("error", models.TextField()),
@@ -32,5 +33,6 @@ class Migration(migrations.Migration):
                     models.Index(fields=["order_key", "state"], name="transit_outbox_order"),
                 ],
             },
+            managers=[("_for_fixtures", models.Manager())],
         ),
     )
