@@ -34,11 +34,13 @@ test: .venv/installed-dev
 	@$(WITH_TOOLS) sh scripts/install-tool.sh server
 	@$(WITH_TOOLS) sh scripts/install-tool.sh git
 	@$(WITH_TOOLS) sh scripts/install-tool.sh openssl
+	@$(WITH_TOOLS) sh scripts/install-tool.sh postgres
 	@$(WITH_TOOLS) $(BIN)/python -m pytest -m "not slow" $(PYTEST_ARGS)
 
 test-all: test
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
 	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
+	@$(WITH_TOOLS) sh scripts/install-tool.sh postgres
 	@$(WITH_TOOLS) $(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 	@$(WITH_TOOLS) $(BIN)/python -m chaos $(CHAOS_ARGS)
 
@@ -50,6 +52,7 @@ matrix:
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
 	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
 	@$(WITH_TOOLS) sh scripts/install-tool.sh openssl
+	@$(WITH_TOOLS) sh scripts/install-tool.sh postgres
 	@$(WITH_TOOLS) sh scripts/matrix.sh "$(MATRIX_SERVERS)" "$(MATRIX_PYTHONS)" $(PYTEST_ARGS)
 
 chaos: .venv/installed-dev

@@ -53,6 +53,12 @@ function forwarding.merge(id, target, is_late)
   delivery.route(outbox.output('unpin', target, '', '', '', ''))
 end
 
+-- Forwards an id that has no record to a job of any partition, which may have ended.
+function forwarding.link(id, target)
+  local target_id, location = identifiers.split(target)
+  delivery.route(dependants.follow_output_for(target_id, location, store(id, target)))
+end
+
 -- Forwards an id whose record has been removed to a new job, and sends that job on its way.
 -- `job_output` is a `job` output, as for a child job. Its destination must not be the old id.
 function forwarding.move(id, job_output)

@@ -35,6 +35,9 @@ from transit_redis.client.servers import identity
 
 # Mutants that change nothing that can be observed, each with the reason.
 EQUIVALENT = {
+    "scripts/jobs/admit_rows: if header ~= group.header or id <= group.last then": (
+        "no id comes twice"
+    ),
     "flow_control/concurrency: if count >= 0": "taking no slot stores the same count",
     "queue/requeue: or (last_queued.ticket ~= '' and id <= last_id) then": ("no id comes twice"),
     "queue/shared_leases: if #ids < FEWEST_JOBS or earliest <= 0 then": (

@@ -9,18 +9,14 @@
 -- Returns the watermark. Or it admits nothing, and returns "stale" if the rows must be read again,
 -- "behind" if an earlier row has no record, or "unconverted" as jobs/enqueue.lua does.
 local caller = require('access/caller')
-local delivery = require('outbox/delivery')
-local dependants = require('workflows/dependants')
 local dependencies = require('workflows/dependencies')
 local enter = require('access/enter')
 local epochs = require('base/epochs')
 local finished_jobs = require('jobs/finished_jobs')
 local forwarding = require('workflows/forwarding')
 local idempotency_records = require('jobs/idempotency_records')
-local identifiers = require('base/identifiers')
 local insert_controlled = require('flow_control/insert_controlled')
 local partition = require('base/partition')
-local pins = require('workflows/pins')
 local result_requests = require('workflows/result_requests')
 local row_records = require('requests/row_records')
 
@@ -73,15 +69,6 @@ local function insert(jobs)
   return existing_ids
 end
 
--- The job that an idempotency key names may be in any partition, and may have ended.
-local function forward(id, target)
-  local target_id, location = identifiers.split(target)
-  redis.call('HSET', keys.workflows, id .. ':target', target)
-  pins.add(partition.id(id))
-  delivery.route(dependants.follow_output_for(target_id, location,
-    dependants.make('forward', partition.id(id), '', '0')))
-end
-
 -- Stores the only job, unless its idempotency key names another. Returns a refusal, or nil.
 local function insert_once()
   local answer, expiry = idempotency_records.check()
@@ -90,7 +77,7 @@ local function insert_once()
   end
   local own, first = partition.id(group.last), expiry and idempotency_records.admitted(1)[1]
   if first and first ~= own then
-    forward(group.last, first)
+    forwarding.link(group.last, first)
   else
     idempotency_records.remember({ insert(group)[1] or own }, 1, expiry)
   end

@@ -233,3 +233,10 @@ def test_two_workers_on_a_cluster(open_shop, serve, tmp_path):
         assert shop.app.job(repeats[0].id).status() is Status.SUCCEEDED
     finally:
         cluster.close()
+
+
+@on_sqlite
+def test_a_burst_worker_relays_before_it_stops(shop, serve):
+    shop.commit_unsent("a")
+    assert serve(shop, "--burst").wait() == 0
+    assert (shop.runs(), shop.states()) == (["a"], [])

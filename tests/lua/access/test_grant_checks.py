@@ -32,6 +32,10 @@ ADMINISTER = giving("administer *")
 
 # For each script, the arguments that decide what it needs, and each grant that is enough alone.
 NEEDS = [
+    ("admit_rows", {}, ANY_GRANT),
+    ("check_rows", {}, ANY_GRANT),
+    ("release_rows", {}, ANY_GRANT),
+    ("reset_row", {}, SEND),
     ("acknowledge_loss", {}, ADMINISTER),
     ("set_note", {}, SEND),
     ("which_answered", {}, NO_GRANT),

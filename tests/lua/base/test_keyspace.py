@@ -69,6 +69,17 @@ def tour_flows(flows):
     flows.script("pin", [source, b"holder"], remove=0)
     flows.queue.redis("HSET", "outbox_ends", "of format 1", 1)
     flows.script("find_alias", alias="a")
+    stamp = {"installation": flows.queue.redis("HGET", "meta", "installation")}
+    stamp |= dict.fromkeys(["earlier", "after", "key", "fingerprint"], "")
+    flows.script(
+        "admit_rows",
+        [b"row000", b"t\t\t+999999999" + b"\t" * 5, b""],
+        horizon=flows.queue.now,
+        **stamp,
+    )
+    flows.script("check_rows", [b"row000"])
+    flows.script("reset_row", id="row000")
+    flows.script("release_rows", [b"row000"])
     flows.pause()
     flows.pause(False)
     flows.tick()

@@ -149,6 +149,8 @@ class Service:
         while True:
             await dispatcher.idle.wait()
             progress = dispatcher.in_flight.progress
+            feeders = [] if self._config.suspects else runtime_of(self._app).feeders
+            fed = [await asyncio.to_thread(feed) for feed in feeders]
             readmitted = not self._config.suspects and await by_name.apply_everywhere()
             rounds = [
                 await dispatcher.redis.call_unless_denied(deliver_outbox, partition)
@@ -160,7 +162,7 @@ class Service:
             if (
                 dispatcher.idle.is_set()
                 and dispatcher.in_flight.progress == progress
-                and not (delivered or readmitted)
+                and not (delivered or readmitted or any(fed))
             ):
                 return
 
