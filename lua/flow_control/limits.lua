@@ -60,7 +60,8 @@ local function obstacle(limit, spec, ticket)
   local limiter = permits.limiter(limit.limiter)
   local own, others, waited_until = limit_waiters.count_before(limiter, ticket)
   local wait = limit_settings.held_for(limit)
-  local is_held, look = wait > 0, nil
+  local is_held = wait > 0
+  local look
   if limit.kind == limit_terms.CONCURRENCY then
     if not is_held
       and limiters.permits_taken(limiter) + own + others < limit_settings.value(limit) then

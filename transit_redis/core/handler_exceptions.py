@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from transit_redis.core import exception_reports, units
-from transit_redis.core.errors import Invalid
+from transit_redis.core import exception_reports, retry_rules, units
 from transit_redis.core.units import Duration
 
 
@@ -69,39 +68,13 @@ def instruction_in(error: BaseException) -> Abort | Retry | None:
     return None
 
 
-def class_names(retry_on: Any) -> list[str]:
-    """Returns `retry_on` as a job's header stores it. A worker imports nothing by these names."""
-    if callable(retry_on):
-        raise Invalid(
-            "A function cannot be stored with a job. Give this retry_on to the task's decorator, "
-            "or give using() exception classes."
-        )
-    return [each if isinstance(each, str) else _name_of(each) for each in retry_on]
-
-
-def _name_of(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def _matches(retry_on: Any, error: BaseException) -> bool:
-    if type(retry_on) is tuple:
-        return issubclass(type(error), retry_on)
-    if type(retry_on) is not list:
-        return bool(retry_on(error))
-    # A script's classes are in `__main__` for the caller, and in the script's module for a worker.
-    return any(
-        _name_of(cls) in retry_on or f"__main__:{cls.__qualname__}" in retry_on
-        for cls in type(error).__mro__
-    )
-
-
 def is_retried(retry_on: Any, error: BaseException) -> bool:
     """Whether an exception is worth a retry. A group is if any of its members is."""
     if retry_on is None:
         return True
     for each in exception_reports.leaves(error):
         try:
-            if _matches(retry_on, each):
+            if retry_rules.matches(retry_on, each):
                 return True
         except Exception:  # A faulty function must not cost a job its retries.
             return True

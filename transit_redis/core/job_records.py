@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from transit_redis.core import backoff, handler_exceptions, tracebacks
+from transit_redis.core import backoff, retry_rules, tracebacks
 from transit_redis.core.flow_control import Rules
 from transit_redis.core.options import Checked, start_of
 from transit_redis.core.values import codec
@@ -96,7 +96,7 @@ def write_header(task: str, declared: Checked, chosen: Checked) -> bytes:
     if callable(extras.get("backoff")):
         extras["backoff"] = backoff.tabulate(extras["backoff"], options.get("retries"))
     if extras.get("retry_on") is not None:
-        extras["retry_on"] = handler_exceptions.class_names(extras["retry_on"])
+        extras["retry_on"] = retry_rules.class_names(extras["retry_on"])
     if options.get("on_failure"):
         extras["on_failure"] = options["on_failure"]
     keep = options.get("keep")

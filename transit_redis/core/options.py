@@ -10,6 +10,7 @@ from transit_redis.core.flow_control import check_after, check_rate, check_toget
 from transit_redis.core.ids import checked_name
 from transit_redis.core.key_functions import Key, check_key
 from transit_redis.core.limits import Limit
+from transit_redis.core.retry_rules import RetryOn, check_retry_on
 from transit_redis.core.units import Duration
 from transit_redis.core.values.sizes import short_repr
 
@@ -19,10 +20,6 @@ MAX_RETRIES = 1_000_000
 MAX_KEY_LENGTH = 1024
 NOT_GIVEN: Any = ...
 """The default of a parameter for which None is a value."""
-
-RetryOn: TypeAlias = (
-    type[BaseException] | Sequence[type[BaseException]] | Callable[[Exception], bool]
-)
 
 
 class FailureHandler(Protocol):
@@ -123,19 +120,6 @@ def checked_key(name: str, value: object) -> str:
             f"{name} must be a string of 1 to {MAX_KEY_LENGTH} characters, not {short_repr(value)}."
         )
     return value
-
-
-def check_retry_on(name: str, value: Any) -> Any:
-    """Returns a tuple of exception classes, or a function of an exception, or None."""
-    classes = (value,) if isinstance(value, type) else value
-    if isinstance(classes, tuple | list):
-        if all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
-            return tuple(classes)
-    elif value is None or callable(value):
-        return value
-    raise Invalid(
-        f"{name} must be exception classes or a function of an exception, not {short_repr(value)}."
-    )
 
 
 def _on_failure(name: str, handler: Any) -> list[str]:

@@ -5,7 +5,8 @@ from typing import Any, TypedDict
 
 from transit_redis.core import options
 from transit_redis.core.ids import checked_name
-from transit_redis.core.options import Checked, RetryOn
+from transit_redis.core.options import Checked
+from transit_redis.core.retry_rules import RetryOn, check_retry_on
 from transit_redis.core.units import Duration
 
 
@@ -27,5 +28,5 @@ def check(given: Mapping[str, Any]) -> Checked:
     if "name" in given:
         checked["name"] = checked_name("A step's name", given["name"])
     if "retry_on" in given:
-        checked["retry_on"] = options.check_retry_on("retry_on", given["retry_on"])
+        checked["retry_on"] = check_retry_on("retry_on", given["retry_on"])
     return checked
