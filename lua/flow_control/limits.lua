@@ -109,7 +109,7 @@ local function keeps_turn(waiter, limit, blocker)
     and blocker.wait <= math.ceil(needed(limit) * interval_of(limit))
 end
 
-local function wait(waiter, own_limits, blocker, priority)
+local function block(waiter, own_limits, blocker, priority)
   local names, waits_for = { blocker.limit.limiter }, {}
   waiter.ticket = waiter.ticket or limit_waiters.new_ticket(priority)
   waiter.moves = waiter.moves + (waiter[1] and waiter[1] ~= names[1] and 1 or 0)
@@ -151,7 +151,7 @@ function limits.allow(id, entry, spec)
   end
   local blocker = choose_obstacle(own_limits, spec, waiter)
   if blocker then
-    wait(waiter, own_limits, blocker, spec.priority)
+    block(waiter, own_limits, blocker, spec.priority)
   end
   return not blocker
 end

@@ -23,7 +23,7 @@ function deletion.unfinished()
     return 'unfinished_jobs'
   elseif redis.call('EXISTS', keys.failed) == 1 then
     return 'failed_jobs'
-  elseif mailbox_streams.is_open() then
+  elseif mailbox_streams.is_open() or redis.call('XLEN', keys.mailbox) > 0 then
     return 'mailbox'
   end
 end
@@ -97,7 +97,7 @@ function deletion.remove(tasks)
     keys.watchers, keys.wake, keys.ready, keys.voided, keys.slots, keys.throttled, keys.inputs,
     keys.progress, keys.recent, keys.kept, keys.notes, keys.reports, keys.task_counts, keys.samples,
     keys.wake_unreadable, keys.held_lists, keys.journals, keys.journal_parts, keys.permits,
-    keys.limit_waiters, keys.blocked_lists)
+    keys.limit_waiters, keys.blocked_lists, keys.mailbox)
   return nil, has_existed
 end
 

@@ -234,7 +234,7 @@ class Processes:
 
     def errands(self, take="all", confirm=()):
         """Returns the wait, the queues that are due, and each channel's numbered outputs."""
-        wait, agendas, channels, bodies = self.script("poll_outbox", confirm, take=take)
+        wait, agendas, channels, bodies, _ = self.script("poll_outbox", confirm, take=take)
         self.bodies = bodies
         return wait, agendas, {name.decode(): load for name, *load in channels}
 

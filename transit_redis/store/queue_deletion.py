@@ -15,7 +15,7 @@ _OBSTACLES = {
     "cancel them",
     "failed_jobs": "failed or lost jobs. Retry or delete them",
     "processes": "processes. Retire them, and wait until their `keep` has passed",
-    "mailbox": "an open mailbox stream. Close it",
+    "mailbox": "a mailbox stream that is open or has entries. Let workers empty it, and close it",
     "timers": "timers that have yet to fire. Wait for them",
     "outputs": "jobs or outcomes on their way to it or from it. Let a worker deliver them",
 }
