@@ -65,10 +65,12 @@ local function split_start(text)
   return string.match(text, '^(%d+) (%d+) (.*)$')
 end
 
--- Returns the location of the child jobs, given what maps.start takes.
-function maps.location_in(text)
+-- Returns an empty `batch` output that needs the same grants as the map, given what maps.start
+-- takes.
+function maps.as_output(text)
   local number, _, rest = split_start(text)
-  return parse(number, rest).location
+  local map = parse(number, rest)
+  return outbox.output('batch', map.location, '', '', '', netstring.join({ map.header }))
 end
 
 -- Starts a map whose calls are stored. `text` is "<number> <window> " and then the map's part.

@@ -50,7 +50,11 @@ def test_a_failure_at_the_start_names_its_cause_and_closes_the_rest(real_app, st
     worker = serve(app=f"tests.apps.flows:with_failing_{kind}_lifespan", wait=False)
 
     assert worker.wait() == 1
-    for text in ("A lifespan failed to start", "in database", "ConnectionError: no database"):
+    for text in (
+        "A lifespan or a provider failed to start",
+        "in database",
+        "ConnectionError: no database",
+    ):
         assert text in worker.log
     assert job.status() == "queued"
     opened = OPENING + CLOSING if kind == "async" else [OPENING[0], CLOSING[-1]]

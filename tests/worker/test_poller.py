@@ -19,6 +19,7 @@ class SlowDispatcher:
     def __init__(self):
         self.redis = self
         self.queue_states, self.less_busy = QueueStates(), {}
+        self.has_mailboxes = asyncio.Event()
 
     async def call_unless_denied(self, _poll, _partition, _known, queues, _right):
         await asyncio.sleep(0)

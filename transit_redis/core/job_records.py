@@ -148,6 +148,12 @@ def with_mark(header: bytes, mark: Checked | None) -> bytes:
     return fields + b"\t" + _write_extras(extras).encode()
 
 
+def with_times(header: bytes, start: str, expires: str) -> bytes:
+    """Returns a copy of a stored header with another start and another expiry."""
+    task, priority, _, _, rest = header.split(b"\t", 4)
+    return b"\t".join([task, priority, start.encode(), expires.encode(), rest])
+
+
 def _write_extras(extras: Checked) -> str:
     return json.dumps(extras, separators=(",", ":")) if extras else ""
 

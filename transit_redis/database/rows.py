@@ -142,6 +142,5 @@ def _aged(client: Client, header: bytes, age: int) -> bytes:
         mark |= {name: change(mark[name]) for name, change in changes.items() if mark.get(name)}
         header = job_records.with_mark(header, mark)
     # A debounced job waits its whole time, so that the rows behind it can still join it.
-    times = (read.start if read.rules.debounced else start(read.start), expires(read.expires))
-    task, priority, _, _, rest = header.split(b"\t", 4)
-    return b"\t".join([task, priority, *map(str.encode, times), rest])
+    starts = read.start if read.rules.debounced else start(read.start)
+    return job_records.with_times(header, starts, expires(read.expires))

@@ -12,10 +12,11 @@ from collections.abc import Mapping
 
 import transit_redis
 from transit_redis import App, Invalid, Task, TransitError
-from transit_redis.api import hooks
+from transit_redis.api import hooks, injection
 
 _HIDDEN_FILES = (importlib.__file__, contextlib.__file__, hooks.__file__)
 _WORKER = os.path.join(os.path.dirname(__file__), "")
+_INJECTION = os.path.join(os.path.dirname(injection.__file__), "")
 _LIBRARY = os.path.join(os.path.dirname(transit_redis.__file__), "")
 # A traceback quotes the user's source, where a URL or a token may be written out.
 _SECRET = re.compile(r"""(?<=://)(?!user:password@)\S+(?=@)|(?<=password=|..token=['"])[^\s&'"]+""")
@@ -73,7 +74,7 @@ def users_traceback(error: BaseException) -> str:
         frame
         for frame in summary.stack
         if frame.filename not in _HIDDEN_FILES
-        and not frame.filename.startswith(("<frozen", _WORKER))
+        and not frame.filename.startswith(("<frozen", _WORKER, _INJECTION))
     ]
     if isinstance(error, TransitError):
         summary.stack[:] = itertools.takewhile(

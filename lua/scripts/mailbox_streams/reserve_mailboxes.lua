@@ -1,4 +1,4 @@
--- flags: allow-oom keeps-format
+-- flags: allow-oom
 -- Reserves open mailbox streams for the runner args.runner, and returns their queues. The rest of
 -- ARGV is the queues that the runner serves.
 --   args.others  1 if it also takes the streams of other queues, until a runner of theirs comes

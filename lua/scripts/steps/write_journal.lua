@@ -85,8 +85,7 @@ local function lacking(write)
   local letter = string.sub(write, 1, 1)
   if letter == 's' or letter == 'm' then
     local text = netstring.split(string.sub(write, 2))[2]
-    return output_grants.lacking(outbox.parse(letter == 's' and text
-      or outbox.output('batch', maps.location_in(text), '', '', '', '')))
+    return output_grants.lacking(outbox.parse(letter == 's' and text or maps.as_output(text)))
   end
 end
 

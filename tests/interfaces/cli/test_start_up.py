@@ -31,7 +31,7 @@ def test_the_help_describes_every_command(transit):
     listed = rows(output(transit("--help")).partition("Commands:\n")[2])
 
     assert [name for name, *summary in listed if summary] == sorted(main.commands)
-    assert len(listed) == 15
+    assert len(listed) == 18
 
 
 def test_a_module_that_is_no_command_is_refused(transit):

@@ -17,7 +17,7 @@ from transit_redis.store.monitoring import job_listing
 MOST_COMMANDS_IN_A_CALL = 1200
 MOST_IN_A_RANGE = 2100
 WHOLE_READS = {"HGETALL", "HKEYS", "HVALS", "SMEMBERS", "KEYS", "LPOS", "LREM"}
-SMALL_KEYS = {"counters", "routes", "workers"}
+SMALL_KEYS = {"counters", "mailbox_streams", "routes", "workers"}
 COMMANDS = [
     "status",
     "doctor",

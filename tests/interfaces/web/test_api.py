@@ -67,9 +67,9 @@ def test_options_travel_with_the_job(client, shop):
 
 def test_the_api_has_every_option_of_the_library():
     own = {"task", "args", "kwargs"}
-    assert openapi.NEW_JOB["properties"].keys() - own == Options.__annotations__.keys() - {
-        "idempotency_key"
-    }
+    # The first is a header. The others hold Python objects, which JSON cannot carry.
+    absent = {"idempotency_key", "limits", "on_failure", "retry_on"}
+    assert openapi.NEW_JOB["properties"].keys() - own == Options.__annotations__.keys() - absent
 
 
 @pytest.mark.parametrize("has_code", [True, False])

@@ -38,6 +38,8 @@ def every_request(client, job="a.0.default", pid="00000000ax1.0.default", call="
         "/processes/*": {"action": "retire"},
         "/bulk": {"action": "cancel", "queue": "default", "cursor": cursor},
         "/enqueue": {"task": "add", "args": "[1, 2]"},
+        "/schedule": {"name": "nightly", "edit": "1", "every": "60"},
+        "/schedules": {"action": "pause", "name": "nightly"},
     }
     queries = {"/queue": "?name=default", "/bulk": "?action=cancel", "/find": f"?text={pid}"}
     queries["/api/streams/*"] = "?after=end"  # Any other stream lasts as long as its job.

@@ -239,7 +239,7 @@ def test_schedules_show_their_next_tick_their_last_job_and_that_no_worker_has_th
     time.advance(600)
     assert "- failed 10 min ago stopped A worker last had it" in Page(client.get("/schedules")).text
     time.advance(timedelta(days=7))
-    assert "There are no schedules" in Page(client.get("/schedules")).text
+    assert "No schedule is declared" in Page(client.get("/schedules")).text
 
 
 def test_a_job_is_enqueued_from_a_form_once(client, shop):
