@@ -151,8 +151,8 @@ def test_no_caller_borrows_the_servers_own_token(connect, shop, principal, serve
         assert response.status_code in (200, 403, 404), route
         assert "classified" not in response.text, route
         shown |= {route} if response.status_code == 200 else set()
-    lists = {"/", "/jobs", "/failures", "/schedules", "/processes", "/metrics", "/bulk", "/enqueue"}
-    assert shown == lists
+    lists = {"/", "/jobs", "/failures", "/schedules", "/processes", "/metrics"}
+    assert shown == lists | {"/bulk", "/enqueue", "/schedule"}
     assert contents(server, realm) == before
 
 
