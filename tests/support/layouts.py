@@ -10,8 +10,11 @@ PARTITIONS = {"together": 1, "apart": 3, "fakeredis": 1}
 
 
 def pytest_generate_tests(metafunc):
-    """A module whose subject does not depend on the layout names those that it wants."""
-    if "layout" in metafunc.fixturenames:
+    """A module or a test whose subject does not depend on the layout names those that it wants."""
+    has_own = any(
+        mark.args[0] == "layout" for mark in metafunc.definition.iter_markers("parametrize")
+    )
+    if "layout" in metafunc.fixturenames and not has_own:
         metafunc.parametrize("layout", getattr(metafunc.module, "ONLY", PARTITIONS))
 
 

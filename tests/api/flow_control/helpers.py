@@ -10,6 +10,7 @@ from transit_redis.testing import drain, draining
 PER_JOB = {"pacts", "states", "blobs", "inputs", "followers", "holds", "slots", "uniques", "gated"}
 PER_JOB |= {"throttled", "rates", "timers", "agenda", "outbox", "progress"}
 PER_JOB |= {"pins", "workflows", "outbox_bodies", "outbox_jobs"}
+PER_JOB |= {"permits", "limit_waiters", "blocked_lists"}
 
 
 def stored_keys(app):

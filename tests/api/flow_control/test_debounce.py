@@ -4,6 +4,7 @@ import pytest
 
 from tests.api.flow_control.helpers import claim_all, ids
 from tests.api.jobs.tasks import recorder
+from transit_redis import Invalid
 from transit_redis.testing import drain
 
 
@@ -79,3 +80,17 @@ def test_an_update_after_a_cancel_is_a_new_job(app, clock, registry):
     clock.advance(10)
     assert job != cancelled
     assert claim_all(registry).keys() == ids(job)
+
+
+def test_a_steady_stream_cannot_put_the_job_off_past_debounce_max(app, clock):
+    record, seen = recorder(app, debounce=10, debounce_max=25)
+    for second in range(0, 60, 5):
+        record.enqueue(second)
+        clock.advance(5)
+        drain(app)
+    assert seen == [20, 45]
+
+
+def test_debounce_max_needs_a_debounce(app):
+    with pytest.raises(Invalid, match="debounce_max"):
+        recorder(app, debounce_max=25)[0].enqueue()

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.api.processes.probes import Peer, Probe, name_away_from, progress, within
-from transit_redis import Conflict, NotFound, Retired
+from transit_redis import Conflict, Invalid, Message, NotFound, Retired
 from transit_redis.testing import drain
 
 
@@ -84,3 +84,18 @@ def test_a_name_is_free_again_once_its_process_has_retired(app, probe, clock, ho
     clock.advance(2 * 86400)
     drain(app)  # The old one's clean-up must leave the name to the new one.
     assert app.lookup(Probe, name) == new != old
+
+
+def test_a_first_message_comes_with_the_spawn_and_only_with_a_new_process(app, call):
+    ref = call(app.spawn, Probe(), name="one", first=Message(Probe.note, "first"))
+    app.spawn(Probe(), name="one", exist_ok=True, first=Message(Probe.note, "again"))
+    ref.send(Probe.note, "second")
+    drain(app)
+    assert ref.state().log == ["first", "second"]
+
+
+def test_a_first_message_that_does_not_fit_spawns_nothing(app):
+    for first in (lambda: Message(Probe.note, 1, 2, 3), lambda: "note"):
+        with pytest.raises(Invalid):
+            app.spawn(Probe(), first=first())
+    assert list(app.processes()) == []

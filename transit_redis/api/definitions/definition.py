@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from transit_redis.api.definitions.redefinition import Origin
+from transit_redis.api.injection.providers import Providers
 from transit_redis.core.declarations import Level
 from transit_redis.core.errors import Invalid
 from transit_redis.core.functions import callables
@@ -43,6 +44,8 @@ class Definition:
     def implement(self, function: Callable[..., Any]) -> None:
         if callables.is_generator(function) or callables.is_async_generator(function):
             raise Invalid(f"{self.name} is a generator, whose body would never run. Return a list.")
-        self.injected = injected_parameters(function)
+        injected = injected_parameters(function)
+        Providers().in_order(injected)  # Refuses providers that no job could ever open.
+        self.injected = injected
         self.function = function
         self.is_async = callables.is_async(function)
