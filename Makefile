@@ -40,7 +40,8 @@ test: .venv/installed-dev
 test-all: test
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
 	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
-	@$(WITH_TOOLS) sh scripts/install-tool.sh postgres
+	@$(WITH_TOOLS) sh scripts/install-tool.sh client
+	@$(WITH_TOOLS) sh scripts/install-tool.sh node
 	@$(WITH_TOOLS) $(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 	@$(WITH_TOOLS) $(BIN)/python -m chaos $(CHAOS_ARGS)
 
@@ -51,6 +52,8 @@ matrix:
 	@$(WITH_TOOLS) sh scripts/install-tool.sh git
 	@$(WITH_TOOLS) sh scripts/install-tool.sh chromium
 	@$(WITH_TOOLS) sh scripts/install-tool.sh curl
+	@$(WITH_TOOLS) sh scripts/install-tool.sh client
+	@$(WITH_TOOLS) sh scripts/install-tool.sh node
 	@$(WITH_TOOLS) sh scripts/install-tool.sh openssl
 	@$(WITH_TOOLS) sh scripts/install-tool.sh postgres
 	@$(WITH_TOOLS) sh scripts/matrix.sh "$(MATRIX_SERVERS)" "$(MATRIX_PYTHONS)" $(PYTEST_ARGS)

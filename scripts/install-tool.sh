@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs $1, which is server, postgres, git, curl, openssl, luacheck, chromium or compiler, unless it
-# is there. Put .tools/bin on PATH first.
+# Installs $1, which is server, client, postgres, git, curl, node, openssl, luacheck, chromium or
+# compiler, unless it is there. Put .tools/bin on PATH first.
 set -eu
 tool=$1
 tools=$PWD/.tools
@@ -16,6 +16,8 @@ has_server() {
   [ "${major:-0}" -ge 7 ]
 }
 
+has_client() { has redis-cli || has valkey-cli; }
+has_node() { has node && has npm; }
 has_postgres() { has postgres; }
 has_git() { has git; }
 has_curl() { has curl; }
@@ -87,6 +89,12 @@ debian_postgres() {
 server_from_apt() { from_apt redis-tools && expose /usr/bin/redis-check-rdb redis-server; }
 server_from_brew() { from_brew redis; }
 server_from_conda() { from_conda redis-server redis-server; }
+client_from_apt() { from_apt redis-tools; }
+client_from_brew() { from_brew redis; }
+client_from_conda() { from_conda redis-server redis-cli; }
+node_from_apt() { from_apt nodejs npm; }
+node_from_brew() { from_brew node; }
+node_from_conda() { from_conda nodejs node && expose "$tools/nodejs/bin/npm" npm; }
 # The package would also make a database and start a service for it, unless told not to.
 postgres_from_apt() {
   if ! debian_postgres >/dev/null; then
@@ -134,6 +142,7 @@ for source in apt brew conda; do
 done
 
 [ "$tool" = compiler ] && tool="a C compiler and Python's headers"
+[ "$tool" = client ] && tool=redis-cli
 [ "$tool" = server ] && tool="Redis 7.0+ or Valkey 8+"
 echo "Could not install $tool with a package manager. Put it on PATH, and try again." >&2
 exit 1

@@ -14,6 +14,7 @@ SLOW_FILES = (
     "model/test_mutants.py",
     "interfaces/web/test_browser.py",
     "packaging/test_install.py",
+    "worker/test_mailbox_clients.py",
     "faults/*",
     # The release's code, the examples, and other libraries as a reference.
     "formats/*",

@@ -19,3 +19,8 @@ def wide_app(server, realm):
 @pytest.fixture
 def serve_flows(wide_app, serve):
     return functools.partial(serve, app="tests.apps.flows:make")
+
+
+@pytest.fixture
+def serve_services(wide_app, serve):
+    return functools.partial(serve, app="tests.apps.services:make")

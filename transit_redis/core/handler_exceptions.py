@@ -1,8 +1,6 @@
 """The exceptions by which a handler steers its job, and those by which a worker stops a handler."""
 
-from typing import Any
-
-from transit_redis.core import exception_reports, retry_rules, units
+from transit_redis.core import exception_reports, units
 from transit_redis.core.units import Duration
 
 
@@ -66,19 +64,6 @@ def instruction_in(error: BaseException) -> Abort | Retry | None:
     if exception_reports.consists_of(error, Retry):
         return max(exception_reports.among(error, Retry), key=delay_of)
     return None
-
-
-def is_retried(retry_on: Any, error: BaseException) -> bool:
-    """Whether an exception is worth a retry. A group is if any of its members is."""
-    if retry_on is None:
-        return True
-    for each in exception_reports.leaves(error):
-        try:
-            if retry_rules.matches(retry_on, each):
-                return True
-        except Exception:  # A faulty function must not cost a job its retries.
-            return True
-    return False
 
 
 def delay_of(retry: Retry) -> int:

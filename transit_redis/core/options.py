@@ -143,6 +143,15 @@ def _expires(name: str, value: object) -> str:
     return f"+{units.positive_millis(name, value)}"
 
 
+def _not_a_limit(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+    def checked(name: str, value: Any) -> Any:
+        if isinstance(value, limits.Concurrency | limits.Rate):
+            raise Invalid(f"Give a {type(value).__name__} to the option limits, and not to {name}.")
+        return check(name, value)
+
+    return checked
+
+
 def _optional(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, value: None if value is None else check(name, value)
 
@@ -168,9 +177,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "debounce_max": _optional(units.positive_millis),
     "key": _optional(check_key),
     "concurrency": _optional(
-        lambda name, value: units.whole_number(name, value, 1, limits.MOST_PERMITS)
+        _not_a_limit(lambda name, value: units.whole_number(name, value, 1, limits.MOST_PERMITS))
     ),
-    "rate": _optional(check_rate),
+    "rate": _optional(_not_a_limit(check_rate)),
     "rate_key": _optional(check_key),
     "limits": _optional(limits.check),
     "after": _optional(check_after),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from transit_redis.core.errors import Invalid
+from transit_redis.core.functions import callables
 from transit_redis.core.values.sizes import short_repr
 
 RetryOn: TypeAlias = (
@@ -17,11 +18,22 @@ def check_retry_on(name: str, value: Any) -> Any:
     if isinstance(classes, tuple | list):
         if all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
             return tuple(classes)
-    elif value is None or callable(value):
+    elif value is None or (callable(value) and _can_judge(value)):
         return value
     raise Invalid(
-        f"{name} must be exception classes or a function of an exception, not {short_repr(value)}."
+        f"{name} must be exception classes or a sync function of one exception, "
+        f"not {short_repr(value)}."
     )
+
+
+def _can_judge(function: Callable[..., Any]) -> bool:
+    interface = callables.interface(function)
+    try:
+        if interface.certainty is callables.Certainty.EXACT:
+            interface.signature.bind(None)
+    except TypeError:
+        return False
+    return not callables.is_async(function)
 
 
 def class_names(retry_on: Any) -> list[str]:

@@ -4,16 +4,16 @@ import contextlib
 import logging
 import random
 from types import TracebackType
+from typing import Any
 
 from transit_redis.client.clock import monotonic
-from transit_redis.core import backoff, exception_reports, job_records
+from transit_redis.core import backoff, exception_reports, job_records, retry_rules
 from transit_redis.core.errors import Invalid, TooLarge
 from transit_redis.core.handler_exceptions import (
     Abort,
     TimedOut,
     delay_of,
     instruction_in,
-    is_retried,
 )
 from transit_redis.core.job_records import Failure
 from transit_redis.execution.state import Execution
@@ -66,6 +66,18 @@ def stop(execution: Execution, stopped: Stopped) -> BaseException | None:
     return error
 
 
+def is_retried(retry_on: Any, error: BaseException, owner: str) -> bool:
+    """Whether an exception, or any member of a group, is worth a retry of the task or the step."""
+    if retry_on is None:
+        return True
+    try:
+        return any(retry_rules.matches(retry_on, each) for each in exception_reports.leaves(error))
+    except Exception as fault:
+        text = "The retry_on function of %s failed, so the exception is retried."
+        log_line(logging.ERROR, text, (owner,), fault, describe(fault).traceback)
+        return True
+
+
 def is_last(execution: Execution, error: BaseException) -> bool:
     """Whether a handler that raised `error` now would end its job."""
     state, journal = execution.batch.state, execution.journal
@@ -82,7 +94,7 @@ def is_last(execution: Execution, error: BaseException) -> bool:
         return True
     instruction = instruction_in(error)
     if instruction is None:
-        return has_no_retries or not is_retried(execution.plan.retry_on, error)
+        return has_no_retries or not is_retried(execution.plan.retry_on, error, execution.plan.name)
     return exception_reports.is_a(instruction, Abort)
 
 
@@ -129,13 +141,15 @@ def fail(execution: Execution, error: BaseException) -> BaseException:
         disposition = after_failure(execution, "timeout")
         message = f"It ran past its timeout of {execution.plan.timeout:g} s."
         failure = Failure("TimedOut", message, failure.traceback)
-        if not exception_reports.is_a(error, TimedOut):
+        if exception_reports.is_a(error, TimedOut):
+            error.args = error.args or (message,)
+        else:
             # An async handler is cancelled, but an error tracker should be told of a timeout.
             logged = TimedOut(message).with_traceback(exception_reports.frames_of(error))
     elif execution.interruption:
         disposition = exchange.INTERRUPTED
         failure = Failure("Interrupted", "The worker interrupted the handler.", failure.traceback)
-    elif instruction is None and is_retried(execution.plan.retry_on, error):
+    elif instruction is None and is_retried(execution.plan.retry_on, error, execution.plan.name):
         disposition = after_failure(execution, "error")
     elif instruction is None or exception_reports.is_a(instruction, Abort):
         disposition = Disposition(execution.plan.final_failure, "error")

@@ -42,6 +42,8 @@ def test_a_cron_line_goes_by_its_time_zone(app, clock):
     assert seen == []
     pass_seconds(app, clock, 2)
     assert seen == [None]
+    app.schedules.retime("s", cron="0 10 * * *")
+    assert app.schedules.get("s").tz == "Asia/Kolkata"
 
 
 @pytest.mark.parametrize("when", [{"every": 10}, {"every": 5}, {"cron": "0 0 1 1 *"}])
@@ -121,6 +123,7 @@ def test_bad_input_stores_nothing(app):
         (Invalid, "cron", (), {}),
         (Invalid, "cron", (), {"cron": "61 * * * *"}),
         (Invalid, "Mars", (), {"cron": "* * * * *", "tz": "Mars/Base"}),
+        (Invalid, "using", (), {"every": 5, "queue": "mail"}),
         (Invalid, "evry", (), {"evry": 5}),
         (Invalid, "argument", (1, 2), {"every": 5}),
         (TooLarge, "64 KiB", ("x" * 70_000,), {"every": 5}),

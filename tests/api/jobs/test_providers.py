@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from typing import Annotated
 
+import fastapi
 import pytest
 
 from transit_redis import Depends, Invalid, JobFailed, current_job, testing
@@ -108,6 +109,19 @@ def test_a_provider_that_several_parameters_name_is_called_once(app, log):
     job = both.enqueue(7)
     drain(app)
     assert (job.result(), log) == (["a", 7, "a"], ["open a", "close a"])
+
+
+def test_fastapis_depends_works_in_a_task_and_in_a_provider(app):
+    def outer(inner: Annotated[int, fastapi.Depends(lambda: 2)]):
+        return 3 * inner
+
+    @app.task
+    def task(value: Annotated[int, fastapi.Depends(outer)], number):
+        return value * number
+
+    job = task.enqueue(7)
+    drain(app)
+    assert job.result() == 42
 
 
 def test_callers_cannot_give_an_injected_argument_except_in_a_direct_call(app, log):

@@ -40,12 +40,13 @@ def test_a_function_judges_each_exception(real_app):
     assert (job.status(), len(job.info().attempts)) == ("failed", 2)
 
 
-def test_a_function_that_raises_does_not_hide_the_handlers_error(real_app):
+def test_a_function_that_raises_is_logged_and_does_not_hide_the_handlers_error(real_app, caplog):
     job = raising(real_app, [KeyError()] * 9, backoff=0, retry_on=lambda e: e.status).enqueue()
     drain(real_app)
     with pytest.raises(JobFailed) as caught:
         job.result()
-    assert caught.value.error_type == "KeyError"
+    assert (caught.value.error_type, len(job.info().attempts)) == ("KeyError", 4)
+    assert "The retry_on function of raising failed" in caplog.text
 
 
 def test_the_exceptions_in_a_group_are_judged(real_app):
@@ -56,7 +57,9 @@ def test_the_exceptions_in_a_group_are_judged(real_app):
 
 
 def test_what_cannot_be_used_is_refused(real_app):
-    for given in ("ValueError", [int], ValueError()):
+    async def awaited(error): ...
+
+    for given in ("ValueError", [int], ValueError(), awaited, lambda: True):
         with pytest.raises(Invalid, match="retry_on must be"):
             raising(real_app, [], retry_on=given)
     with pytest.raises(Invalid, match="cannot be stored"):

@@ -1,8 +1,9 @@
 """Input for mypy, never run. Strict mode reports an `ignore` that silences nothing."""
 
+from collections.abc import Iterator
 from typing import assert_type
 
-from transit_redis import App, Job, Request, current_job
+from transit_redis import App, Depends, Failure, Job, Rate, Request, current_job
 
 app = App("memory://")
 
@@ -32,7 +33,28 @@ def crop(path: str) -> float:
     raise NotImplementedError
 
 
+def factor() -> Iterator[int]:
+    yield 2
+
+
+@app.task
+def report(failure: Failure) -> None: ...
+
+
+@app.task(limits=[Rate("1/s")], retry_on=OSError, on_failure=report)
+def scale(number: int, by: int = Depends(factor)) -> int:
+    return number * by
+
+
+@app.batch(size=8)
+def lengths(texts: list[str], by: int = Depends(factor)) -> list[int | ValueError]:
+    return [by * len(text) for text in texts]
+
+
 async def accepted() -> None:
+    assert_type(scale.enqueue(1), Job[int])
+    assert_type(lengths.enqueue("a"), Job[int])
+    assert_type(Depends(factor), int)
     assert_type(resize("a"), str)
     assert_type(resize.enqueue("a", width=1), Job[str])
     assert_type(resize.enqueue("a").result(), str)
@@ -53,6 +75,7 @@ async def accepted() -> None:
 
 
 async def rejected() -> None:
+    lengths.enqueue(["a"])  # type: ignore[arg-type]
     resize(1)  # type: ignore[arg-type]
     resize.enqueue(1)  # type: ignore[arg-type]
     resize.enqueue()  # type: ignore[call-arg]

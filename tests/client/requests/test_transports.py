@@ -4,7 +4,10 @@ import asyncio
 
 import pytest
 import redis
+import uvloop
 
+from tests.support.waiting import wait_for
+from transit_redis import App
 from transit_redis.api.app import runtime_of
 from transit_redis.client.network.pools import Borrow, RoundTrip, pack_command
 from transit_redis.client.operations import arun, run
@@ -24,9 +27,25 @@ def trips(app, *steps):
     return replies
 
 
-@pytest.fixture(params=["sync", "async"])
+@pytest.fixture(params=["sync", "asyncio", "uvloop"])
 def drive(request):
-    return run if request.param == "sync" else lambda operation: asyncio.run(arun(operation))
+    loop = {"asyncio": asyncio, "uvloop": uvloop}.get(request.param)
+    return (lambda operation: loop.run(arun(operation))) if loop else run
+
+
+@pytest.mark.parametrize("loop", [asyncio, uvloop], ids=["asyncio", "uvloop"])
+def test_a_cancelled_call_leaves_no_connection(start_server, realm, loop):
+    server = start_server()
+
+    async def cancel_calls(app):
+        await app.aqueues()
+        for _ in range(5):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(arun(trips(app, (30, ("BLPOP", realm, 30)))), 0.02)
+        wait_for(lambda: server.redis.info("clients")["blocked_clients"] == 0, 10)
+
+    with App(server.url, realm) as app:
+        loop.run(cancel_calls(app))
 
 
 def test_large_replies_and_errors_come_whole_and_in_order(real_app, drive):

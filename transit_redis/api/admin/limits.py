@@ -12,6 +12,7 @@ from transit_redis.core import key_functions, limits, units
 from transit_redis.core.errors import Invalid, NotFound
 from transit_redis.core.ids import checked_name
 from transit_redis.core.units import Duration
+from transit_redis.core.values.sizes import short_repr
 from transit_redis.store import limits as stored_limits
 from transit_redis.store.limits import StoredLimit
 
@@ -113,6 +114,10 @@ class Limits:
 
     def _set(self, name: str, value: int | str | None) -> Operation[None]:
         stored = ""
+        if isinstance(value, str) and "/" not in value:
+            raise Invalid(
+                f"A limit's value is a whole number or a rate like '20/s', not {short_repr(value)}."
+            )
         if isinstance(value, str):
             stored = f"{limits.RATE}{limits.interval_of('A rate', value)!r}"
         elif value is not None:

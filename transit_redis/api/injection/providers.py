@@ -22,7 +22,7 @@ class Provider(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Provider":
-        injected = injected_parameters(function, is_provider=True)
+        injected = injected_parameters(function)
         interface = callables.interface(function).without([each.name for each in injected])
         try:
             if interface.certainty is callables.Certainty.EXACT:

@@ -155,7 +155,8 @@ class Schedules:
 
         Args:
             name: The schedule's name.
-            **when: `cron`, `tz`, `every` and `overlap`, as for `put`.
+            **when: `cron`, `tz`, `every` and `overlap`, as for `put`. If `tz` or `overlap` is left
+                out, the schedule keeps the one that it has.
 
         Raises:
             NotFound: No stored schedule that the caller may read has the name.
@@ -310,9 +311,11 @@ class Schedules:
             )
 
     def _retime(self, name: str, when: When) -> Operation[None]:
-        timing, overlap = _checked(when)
         stored = yield from self._get(name)
-        overlap = overlap if "overlap" in when else stored.overlap
+        kept = When(overlap=stored.overlap)
+        if when.get("cron") and stored.timing.cron:
+            kept["tz"] = stored.timing.tz
+        timing, overlap = _checked(kept | when)
         word = yield from stored_schedules.put(
             self._runtime.client, name, stored.queue, timing, overlap, ()
         )
@@ -394,6 +397,8 @@ class Schedules:
 
 
 def _checked(when: When) -> tuple[Timing, bool]:
+    for name in when.keys() & options.Options.__annotations__.keys():
+        raise Invalid(f"{name} is an option of the schedule's jobs. Give it to the task's using().")
     options.refuse_unknown(when, [*When.__annotations__])
     timing = Timing.of(when.get("cron"), when.get("tz"), when.get("every"))
     return timing, options.checked_flag("overlap", when.get("overlap", False))

@@ -65,6 +65,16 @@ def _shut_down(sock: Any) -> None:
         sock.shutdown(socket.SHUT_RDWR)
 
 
+def _shut_down_a_loops(sock: Any) -> None:
+    """Ends the connection of a socket that an event loop owns. uvloop's have no `shutdown`."""
+    with contextlib.suppress(OSError, ValueError):  # The loop has closed the socket.
+        borrowed = socket.socket(fileno=sock.fileno())
+        try:
+            _shut_down(borrowed)
+        finally:
+            borrowed.detach()
+
+
 def readable(sources: list[Any], timeout: float) -> list[Any]:
     """Returns the sockets or `SocketTransport`s that have something to read within the timeout."""
     with _Selector() as selector:
@@ -241,14 +251,14 @@ class LoopTransport(asyncio.BufferedProtocol):
         if os.getpid() == self._pid and not self._loop.is_closed():
             # The loop closes the socket later, when another connection may have taken its room.
             if not self._transport.is_closing():
-                _shut_down(self.socket)
+                _shut_down_a_loops(self.socket)
             self._transport.abort()
 
     def close_from_any_thread(self) -> None:
         """Ends an idle connection at once. Its loop closes the socket when it next runs."""
         if self.is_open and not self._transport.is_closing():
             self.is_open = False
-            _shut_down(self.socket)
+            _shut_down_a_loops(self.socket)
 
     def ask(self, commands: list[bytes], timeout: float) -> "asyncio.Future[list[Any]]":
         request = b"".join(commands)

@@ -95,28 +95,24 @@ def _marks_of(parameter: Parameter, function: Any) -> list[Any]:
     return [parameter.default, *(annotation.__metadata__ if is_annotated else ())]
 
 
-def _need_in(mark: Any, *, takes_fastapis: bool) -> Need | None:
+def _need_in(mark: Any) -> Need | None:
     if type(mark) is Need:
         return mark
-    if takes_fastapis and type(mark).__module__ == "fastapi.params":
+    if type(mark).__module__ == "fastapi.params":
         provider = getattr(mark, "dependency", None)
         return provider and Need(provider, "job")
     return None
 
 
-def injected_parameters(function: Any, *, is_provider: bool = False) -> tuple[Injected, ...]:
-    """Returns the parameters that have `Depends`. A provider may be shared with FastAPI."""
-    return _injected(function, callables.interface(function), is_provider)
+def injected_parameters(function: Any) -> tuple[Injected, ...]:
+    """Returns the parameters that have Transit's `Depends`, or FastAPI's."""
+    return _injected(function, callables.interface(function))
 
 
-def _injected(
-    function: Any, interface: callables.Interface, is_provider: bool
-) -> tuple[Injected, ...]:
+def _injected(function: Any, interface: callables.Interface) -> tuple[Injected, ...]:
     found = []
     for index, parameter in enumerate(interface.signature.parameters.values()):
-        needs = (
-            _need_in(each, takes_fastapis=is_provider) for each in _marks_of(parameter, function)
-        )
+        needs = map(_need_in, _marks_of(parameter, function))
         if need := next(filter(None, needs), None):
             if parameter.kind not in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
                 raise Invalid(
@@ -131,5 +127,5 @@ def _injected(
 def callers_interface(function: Any) -> callables.Interface:
     """Returns the parameters of a task's function that `enqueue` takes."""
     interface = callables.interface(function)
-    injected = _injected(function, interface, is_provider=False)
+    injected = _injected(function, interface)
     return interface.without([each.name for each in injected]) if injected else interface

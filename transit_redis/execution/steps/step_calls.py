@@ -12,7 +12,7 @@ from transit_redis.client.operations import Operation
 from transit_redis.core import exception_reports, job_records
 from transit_redis.core.errors import Invalid, StepFailed, StepLost
 from transit_redis.core.functions.signatures import Signature
-from transit_redis.core.handler_exceptions import Abort, delay_of, instruction_in, is_retried
+from transit_redis.core.handler_exceptions import Abort, delay_of, instruction_in
 from transit_redis.core.job_records import Failure
 from transit_redis.core.options import Checked
 from transit_redis.core.steps import events, identities, step_values
@@ -253,7 +253,7 @@ class StepCall:
             is_once
             or instruction
             or event.failures >= chosen.get("retries", 0 if journal.state.once else plan.retries)
-            or not is_retried(chosen.get("retry_on"), error)
+            or not retries.is_retried(chosen.get("retry_on"), error, str(self.key))
         ):
             retries.log_line(
                 logging.WARNING, "%s %s failed. %s", (*subject, cause), error, failure.traceback

@@ -15,6 +15,8 @@ from transit_worker.cli.common import (
     with_settings,
 )
 
+_HELD_KEYS_SHOWN = 2
+
 
 @click.group()
 def limits() -> None:
@@ -22,9 +24,10 @@ def limits() -> None:
 
 
 def _holds(limit: LimitInfo) -> str:
-    if limit.held_until:
-        return f"until {utc(limit.held_until)}"
-    return count(len(limit.held_keys), "key") if limit.held_keys else "-"
+    holds = [f"until {utc(limit.held_until)}"] if limit.held_until else []
+    keys = [f"{key!r} until {utc(until)}" for key, until in limit.held_keys.items()]
+    holds += keys if len(keys) <= _HELD_KEYS_SHOWN else [count(len(keys), "key")]
+    return ", ".join(holds) or "-"
 
 
 @limits.command("list")
@@ -79,4 +82,4 @@ def hold(name: str, seconds: float, key: str | None, settings: dict[str, str]) -
     """Let no job under a limit start for SECONDS. 0 ends a hold."""
     existing_app(settings).limits.hold(name, seconds, key)
     subject = f"limit {name!r}" if key is None else f"key {key!r} of the limit {name!r}"
-    print_text(f"The {subject} {'is held' if seconds else 'has no hold of its own'}.")
+    print_text(f"The {subject} is held." if seconds else f"The hold on the {subject} has ended.")

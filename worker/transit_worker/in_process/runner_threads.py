@@ -79,6 +79,8 @@ class _RunnerThreads:
                 pool.serve()
                 self._served.result()
             code = 0
+        except asyncio.CancelledError:
+            code = 0  # The host has cancelled its loop's tasks, as at a second Ctrl-C.
         except Exception as error:
             if self._started.done() and not self._started.exception():
                 raise

@@ -73,7 +73,9 @@ class Dispatcher:
         self.redis.has_started = True
         self.queue_states = QueueStates()
         ahead = config.claims_ahead and not config.suspects
-        self.prefetcher = Prefetcher(app, (config.threads, config.async_slots), ahead)
+        self.prefetcher = Prefetcher(
+            app, (config.threads, config.async_slots), ahead, not config.burst
+        )
         self._starter = Starter(self.redis.client, config.lease)
         self.in_flight = InFlightJobs(
             app, self.prefetcher, self._starter, pages, activity, self.schedule_step, self.retire

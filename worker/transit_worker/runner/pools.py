@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 from transit_redis.api import hosted_contexts
@@ -33,7 +34,7 @@ _TASK_REUSED_FOR = 0.005
 """For how many seconds an asyncio task takes further jobs. Jobs that never wait would otherwise
 keep the event loop from its other work.
 """
-
+_INTERRUPTIBLE_EVERY = 0.1
 
 _pools: "weakref.WeakSet[HandlerPool]" = weakref.WeakSet()
 
@@ -152,6 +153,16 @@ class HandlerPool(abc.ABC):
             self.finished.append(execution)
 
 
+def _result_of(future: "Future[Any]") -> Any:
+    """Returns a future's result. Each wait is short, since an interrupt cannot end one."""
+    done = threading.Lock()
+    done.acquire()
+    future.add_done_callback(lambda _: done.release())
+    while not done.acquire(timeout=_INTERRUPTIBLE_EVERY):
+        pass
+    return future.result()
+
+
 def _exit_fork(error: BaseException | None) -> None:
     """Ends a handler's forked child that has come back out of the handler, as by `sys.exit`.
 
@@ -220,7 +231,7 @@ class SyncPool(HandlerPool):
         def run_on_loop(coroutine: Coroutine[Any, Any, Any]) -> Any:
             job, cells[row] = cells[row], NO_JOB
             try:
-                return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+                return _result_of(asyncio.run_coroutine_threadsafe(coroutine, self._loop))
             finally:
                 cells[row] = job
 

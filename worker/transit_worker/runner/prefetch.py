@@ -85,6 +85,8 @@ class Prefetcher:
     app: App
     slots: tuple[int, int]
     claims_ahead: bool = True
+    waits_for_batches: bool = True
+    """Whether a batch handler's jobs wait for others. A burst worker would exit meanwhile."""
     window: float = _SHORTEST_WINDOW
     """How many seconds of work to have in hand: enough to last through the next exchange."""
     stats_by_task: dict[str, TaskStats] = field(default_factory=dict)
@@ -143,7 +145,7 @@ class Prefetcher:
                 stats.cost > window,
                 stats.once,
                 stats.definition.inputs_wanted if stats.definition else 1,
-                stats.definition.batch_terms if stats.definition else None,
+                self._batch_terms(stats.definition),
             )
             for task, stats in self.stats_by_task.items()
         ]
@@ -154,6 +156,10 @@ class Prefetcher:
             if stats.definition and stats.definition.level
         ]
         return "".join(lines)
+
+    def _batch_terms(self, definition: Definition | None) -> exchange.BatchTerms | None:
+        terms = definition.batch_terms if definition else None
+        return terms._replace(wait_millis=0) if terms and not self.waits_for_batches else terms
 
     def count_held(self) -> int:
         return sum(stats.held for stats in self.stats_by_task.values())
