@@ -1,6 +1,7 @@
 """What a row of the table is, and the tools with which a row is timed."""
 
 import asyncio
+import functools
 import os
 import resource
 import sys
@@ -99,15 +100,16 @@ class Rig:
 
         return asyncio.run(run())
 
+    def total(self, *names: str, queue: str = "default") -> int:
+        """Returns the sum of a queue's counters of these names."""
+        counters = keys.key(DEFAULT_REALM, 0, "counters", queue)
+        return sum(int(count or 0) for count in self.server.client.hmget(counters, names))
+
     def drain(
         self, command: Sequence[str] = WORKER, *, queue: str = "default", each: int = 1
     ) -> Timing:
         """Starts a worker, and times the jobs in the queue. Each turns into `each` ended jobs."""
-        counters = keys.key(DEFAULT_REALM, 0, "counters", queue)
-
-        def total(*names: str) -> int:
-            return sum(int(count or 0) for count in self.server.client.hmget(counters, names))
-
+        total = functools.partial(self.total, queue=queue)
         jobs = (total("admitted") - total("succeeded", "failed")) * each
         goal = total("succeeded", "failed") + jobs
         return self.countdown(lambda: (goal - total("succeeded", "failed")) / each, command)

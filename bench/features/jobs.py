@@ -1,5 +1,6 @@
 """Rows for enqueueing and running jobs, with each option and each kind of handler."""
 
+import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,9 @@ from uuid import uuid4
 
 from bench.features.apps import native
 from bench.features.case import ASYNC_DRAIN, ASYNC_ENQUEUE, BULK, DRAIN, ENQUEUE, Case, Rig, Timing
-from transit_redis import App
+from transit_redis import App, Concurrency, Rate
+
+_TWO_LIMITS = [Concurrency(100), Rate("1000000/s", key=lambda number: number % 1000)]
 
 
 def enqueues(rig: Rig, task_for: Callable[[int], Any]) -> dict[str, Timing]:
@@ -98,6 +101,31 @@ def frozen(rig: Rig) -> dict[str, Timing]:
     }
 
 
+def batched(rig: Rig) -> dict[str, Timing]:
+    native.take_batch.enqueue_many((row,) for row in rig.rows())
+    return {DRAIN: rig.drain()}
+
+
+def injected(rig: Rig) -> dict[str, Timing]:
+    timings = {}
+    for column, task in ((DRAIN, native.take_injected), (ASYNC_DRAIN, native.take_injected_async)):
+        task.enqueue_many(rig.rows())
+        timings[column] = rig.drain()
+    return timings
+
+
+def mailbox_stream(rig: Rig) -> dict[str, Timing]:
+    """The drain is from the stream to the jobs' ends, so it includes their admission."""
+    key, redis, timings, ended = native.app.open_mailbox("default"), rig.server.client, {}, 0
+    for column, task in ((DRAIN, native.take), (ASYNC_DRAIN, native.take_async)):
+        with redis.pipeline(transaction=False) as pipeline:
+            for row in rig.rows():
+                pipeline.xadd(key, {"task": task.name, "args": json.dumps(row)})
+            ended += len(pipeline.execute())
+        timings[column] = rig.countdown(lambda goal=ended: goal - rig.total("succeeded"))
+    return timings
+
+
 CASES = [
     Case("Default options", with_options()),
     Case("`keep=0`", with_options(keep=0)),
@@ -112,8 +140,14 @@ CASES = [
     Case("1,000 keys", with_options(key=lambda number: number % 1000)),
     Case("`concurrency=10`", with_options(concurrency=10)),
     Case("`rate`, never reached", with_options(rate="1000000/s")),
+    Case("`limits`: `Concurrency(100)`", with_options(limits=Concurrency(100))),
+    Case("`limits`: that and a rate for each of 1,000 keys", with_options(limits=_TWO_LIMITS)),
     Case("`unique=True`", with_options(unique=True)),
     Case("`debounce`", with_options(debounce=0.001, key=lambda number: number)),
+    Case("`on_failure`, never needed", with_options(on_failure=native.report)),
+    Case("A batch handler, of size 100", batched),
+    Case("`Depends`", injected),
+    Case("A mailbox stream", mailbox_stream),
     Case("By name", by_name),
     Case("Frozen requests", frozen),
     Case("A secured realm", secured),

@@ -2,9 +2,10 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from transit_redis import Abort, App, Ref, Retry, Step, Turn, Writes, current_job
+from transit_redis import Abort, App, Depends, Failure, Ref, Retry, Step, Turn, Writes, current_job
 
 app = App()
 _log = logging.getLogger(__name__)
@@ -33,6 +34,28 @@ def take(number: int, value: list[dict]) -> None: ...
 
 @app.task
 async def take_async(number: int, value: list[dict]) -> None: ...
+
+
+@app.batch(size=100)
+def take_batch(items: list[tuple[int, list[dict]]]) -> None: ...
+
+
+def session() -> Iterator[None]:
+    yield
+
+
+@app.task
+def take_injected(number: int, value: list[dict], _: None = Depends(session)) -> None: ...
+
+
+@app.task
+async def take_injected_async(
+    number: int, value: list[dict], _: None = Depends(session)
+) -> None: ...
+
+
+@app.task
+def report(failure: Failure) -> None: ...
 
 
 @app.task
