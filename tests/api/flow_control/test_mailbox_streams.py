@@ -49,6 +49,15 @@ def test_entries_become_jobs_in_order_and_leave_the_stream(app, xadd, call):
     assert app.find_job(entries[42]).result() == 42
 
 
+def test_any_json_arrives_as_it_was_written(app, xadd):
+    _, seen = recorder(app)
+    values = [2**70, -(2**63), 1e300, "é\0", {"": [None, True]}, [[], {}]]
+    for value in values:
+        xadd(task="record", args=[value])
+    drain(app)
+    assert seen == values
+
+
 def test_a_job_has_its_tasks_options_and_annotations_and_the_entrys_options(app, xadd):
     @app.task(name="minute", queue="times", key=lambda at: at.hour, priority=3)
     def minute(at: time):
@@ -94,6 +103,7 @@ def test_messages_reach_a_process_in_order_by_name_or_by_pid(app, xadd, cart):
         ({"task": "record", "arg": "[]"}, "field 'arg'"),
         ({"task": "record", "args": "[1"}, "args must be an array"),
         ({"task": "record", "args": "[" * 100_000}, "args must be an array"),
+        ({"task": "record", "args": ["x" * 2**24]}, "16 MiB"),
         ({"task": "record", "kwargs": "[]"}, "kwargs must be an object"),
         ({"task": b"\xff"}, "not UTF-8"),
         ({"task": ""}, "task"),

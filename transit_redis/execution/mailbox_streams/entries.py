@@ -14,6 +14,8 @@ from transit_redis.core.errors import Invalid
 from transit_redis.core.functions.signatures import Signature
 from transit_redis.core.ids import Location, checked_task_name
 from transit_redis.core.job_records import BY_NAME, Failure
+from transit_redis.core.values import packing
+from transit_redis.core.values.flattening import MAX_BYTES
 from transit_redis.store import batches, mailbox_streams
 from transit_redis.store.jobs.enqueueing import EnqueueSpec
 from transit_redis.store.mailbox_streams import Entry, Group
@@ -103,6 +105,15 @@ def _json(name: str, text: bytes | None) -> Any:
         raise Invalid(f"Its field {name} must be {what} in JSON: {error}.") from None
 
 
+def _payload(args: list[Any], kwargs: dict[str, Any]) -> bytes:
+    """Encodes arguments that came from JSON. Most are flat already, and need no inspection."""
+    try:
+        payload = packing.pack((args, kwargs))
+    except (OverflowError, RecursionError):
+        return _encode_plain(args, kwargs)
+    return payload if len(payload) <= MAX_BYTES else _encode_plain(args, kwargs)
+
+
 def _fields(flat: Sequence[bytes]) -> dict[str, bytes]:
     fields = {
         name.decode(errors="replace"): value
@@ -136,7 +147,7 @@ class Parser:
                 # Most entries have only these two fields, and the task of the entry before.
                 is_simple = len(flat) == 4 and flat[0] == b"task" and flat[2] == b"args"
                 if is_simple and group and flat[1] == last_name:
-                    group.bodies.append(_encode_plain(_json("args", flat[3]), _NO_KWARGS))
+                    group.bodies.append(_payload(_json("args", flat[3]), _NO_KWARGS))
                     group.ids.append(entry_id)
                     continue
                 item = self._parse_one(entry)
@@ -168,7 +179,7 @@ class Parser:
             process, method = (_text(name, fields[name]) for name in ("process", "method"))
             return Message(entry, process, method, args, kwargs, chosen)
         task, by_name, location = self._route(fields["task"], fields.get("options"))
-        payload = _encode_plain(args, kwargs)
+        payload = _payload(args, kwargs)
         try:
             payload = task.with_keys(payload)
         except Invalid:  # A worker then fails the job, as it would any such job by name.
