@@ -34,8 +34,8 @@ def while_asleep(app, wait, then):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_as_completed_reads_hundreds_of_results_in_a_call(app, is_async):
-    values = [None, 1, "x" * 2000] * 200
+def test_as_completed_reads_hundreds_of_results_in_a_call(real_app, is_async):
+    app, values = real_app, [None, 1, "x" * 2000] * 200
     jobs = recorder(app)[0].enqueue_many((value,) for value in values)
     drain(app)
     calls = count_calls(runtime_of(app).client)
