@@ -121,7 +121,8 @@ class Batch:
             if isinstance(error, NotGranted) and row.job_id not in self._own:
                 if self._denied is None:
                     raise
-                if error.right != "read":  # That right is for one job's dependencies.
+                # Any other grant is for one job's dependencies, or for its `on_failure`.
+                if error.right != "read" and error.scope in (f"queue:{row.queue}", "*"):
                     self._denied.add(row.queue)
                     return (yield from marking.note_denial(self._table, row.queue, error))
             if len(items) > 1:

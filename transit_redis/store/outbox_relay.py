@@ -42,6 +42,8 @@ class Round:
 
     progressed: bool = False
     """Whether any timer was fired or any output delivered."""
+    has_held_back: bool = False
+    """Whether any output has to be tried again, because of a full mailbox or a failure."""
     wait: float | None = None
     """Seconds until more is due, if anything is waiting."""
     large: set[bytes] = field(default_factory=set)
@@ -149,6 +151,7 @@ def _deliver_all(
     for channel, outputs in poll.channels.items():
         numbers = list(takewhile(delivered.__contains__, (output.number for output in outputs)))
         hold_millis = _HOLD_MILLIS if len(numbers) < len(outputs) else 0
+        result.has_held_back |= bool(hold_millis)
         if outputs:
             confirmations.append(_Confirmation(channel, b"".join(numbers[-1:]), hold_millis))
         else:

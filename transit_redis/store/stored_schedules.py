@@ -4,9 +4,11 @@
 """
 
 import functools
+import logging
 import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfoNotFoundError
 
 from transit_redis.client.client import Client
 from transit_redis.client.commands import Call, always
@@ -17,6 +19,9 @@ from transit_redis.core.schedule_timing import Timing
 
 HOME = Location(CONTROL_PARTITION, "")
 _AFTER_ANY_TEXT = b"\xff"
+_MILLIS_TO_PUT_OFF = 5000
+
+log = logging.getLogger("transit")
 
 
 class Stored(NamedTuple):
@@ -128,6 +133,11 @@ def _ticks(schedule: Stored, now: int) -> tuple[int, int | None]:
     return latest, _next_tick(timing, latest)
 
 
+@functools.lru_cache(maxsize=64)
+def _log_once(timing: Timing, problem: str) -> None:
+    log.error("This host cannot fire the stored schedules with the timing %s: %s", timing, problem)
+
+
 def fire_some(client: Client) -> Operation[list[tuple[str, int]]]:
     """Fires some schedules that are due. Returns the name and the tick of each skipped one."""
     now, due = yield from client.call(
@@ -136,7 +146,11 @@ def fire_some(client: Client) -> Operation[list[tuple[str, int]]]:
     by_queue: dict[str, list[Any]] = {}
     for name, record in due:
         schedule = Stored.read(name, record)
-        tick, next_tick = _ticks(schedule, now)
+        try:
+            tick, next_tick = _ticks(schedule, now)
+        except ZoneInfoNotFoundError as error:  # Another worker may have the time zone.
+            _log_once(schedule.timing, f"{error.args[0]}. Upgrade the package tzdata.")
+            tick, next_tick = 0, now + _MILLIS_TO_PUT_OFF
         by_queue.setdefault(schedule.queue, []).extend([name, record, tick, next_tick or "+inf"])
     calls = [
         Call("fire_stored_schedules", Location(CONTROL_PARTITION, queue), {}, rest)

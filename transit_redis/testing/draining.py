@@ -1,6 +1,7 @@
 """Runs due jobs and turns in the calling process, through the real scripts and executor."""
 
 import asyncio
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from transit_redis.client import requests
 from transit_redis.client.clock import monotonic
 from transit_redis.client.operations import Operation, arun, run
 from transit_redis.core import exception_reports
-from transit_redis.core.errors import TransitError
+from transit_redis.core.errors import Full, TransitError
 from transit_redis.core.handler_exceptions import Retry
 from transit_redis.core.ids import Location
 from transit_redis.core.job_records import Record, WaitList
@@ -176,10 +177,11 @@ class _Drain:
         if routes.has_mailboxes:
             reader = Reader(runtime_of(self.app))
             for queue in (yield from mailbox_streams.backlogs(client)):
-                while (self.only is None or queue in self.only) and (
-                    yield from reader.admit_page(client, queue)
-                ):
-                    pass
+                with contextlib.suppress(Full):  # The turns that follow may make room.
+                    while (self.only is None or queue in self.only) and (
+                        yield from reader.admit_page(client, queue)
+                    ):
+                        pass
 
     def _sweep(self) -> Operation[None]:
         client = runtime_of(self.app).client

@@ -96,6 +96,23 @@ def test_messages_reach_a_process_in_order_by_name_or_by_pid(app, xadd, cart):
     assert cart.state().items == [1, 2, 3]
 
 
+def test_a_message_with_a_key_does_not_pass_those_that_wait_for_room(app, xadd):
+    @app.process(mailbox_limit=5)
+    @dataclass
+    class Narrow:
+        items: list[int] = field(default_factory=list)
+
+        def put(self, turn: Turn, item: int):
+            self.items.append(item)
+
+    narrow = app.spawn(Narrow())
+    for number in range(60):
+        options = {"idempotency_key": str(number)} if number % 20 == 19 else {}
+        xadd(process=narrow.pid, method="put", args=[number], options=options)
+    drain(app, fast_forward=True)
+    assert narrow.state().items == list(range(60))
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -6,6 +6,10 @@ import pytest
 
 from tests.api.jobs.tasks import recorder
 from transit_redis import Conflict, Invalid, NotFound, TooLarge
+from transit_redis.api.app import runtime_of
+from transit_redis.client.operations import run
+from transit_redis.core.schedule_timing import Timing
+from transit_redis.store import stored_schedules
 from transit_redis.testing import drain
 
 ONLY = ["apart"]
@@ -115,6 +119,19 @@ def test_pages_list_the_names_with_a_prefix_in_order(app, call):
     rest = app.schedules.list("b:", cursor=first.cursor)
     assert [[each.name for each in page] for page in (first, rest)] == [["b:10", "b:2"], ["b:é"]]
     assert rest.cursor is None
+
+
+def test_a_time_zone_that_this_host_lacks_stops_no_other_schedule(app, clock, caplog):
+    record, seen = recorder(app)
+    timing = Timing("* * * * *", "Mars/Base", 0)
+    job = record.header_for_ticks(), record.encode(["mars"], {})
+    run(stored_schedules.put(runtime_of(app).client, "a", "default", timing, False, job))
+    app.schedules.put("b", record, ["earth"], every=60)
+    pass_seconds(app, clock, 2, 60)
+    assert seen == ["earth"] * 2
+    assert "Upgrade the package tzdata" in caplog.text
+    first, _ = app.schedules.list()
+    assert (first.next_at, first.timing) == (None, "* * * * * (Mars/Base)")
 
 
 def test_bad_input_stores_nothing(app):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, TypedDict, Unpack
+from zoneinfo import ZoneInfoNotFoundError
 
 from transit_redis.api.jobs import job
 from transit_redis.api.jobs.job import Job
@@ -49,8 +50,8 @@ class StoredSchedule:
         every: Its interval, or None.
         overlap: Whether a tick enqueues a job while the last one is unfinished.
         paused: Whether it is paused.
-        next_at: Its next tick, or None if it is paused or has none. A tick in the past is waiting
-            for a worker.
+        next_at: Its next tick, or None if it is paused, or has none, or this host lacks its time
+            zone. A tick in the past is waiting for a worker.
         last_at: Its last tick, or None if it has had none.
         last_job_id: The id of the last job that a tick enqueued, or None.
         skipped: How many ticks have enqueued no job, because an earlier job was unfinished.
@@ -74,7 +75,8 @@ class StoredSchedule:
     @property
     def timing(self) -> str:
         """When the schedule ticks, in words."""
-        return str(Timing.of(self.cron, self.tz, self.every))
+        every = self.every // timedelta(milliseconds=1) if self.every else 0
+        return str(Timing(self.cron or "", self.tz or "", every))
 
 
 @dataclass(frozen=True)
@@ -377,7 +379,10 @@ class Schedules:
             args, kwargs = self._runtime.catalog.signature_of(task).decode(payload)
         except Invalid:
             args = kwargs = None
-        next_tick = None if stored.is_paused else timing.next_after(stored.counts_from)
+        try:
+            next_tick = None if stored.is_paused else timing.next_after(stored.counts_from)
+        except ZoneInfoNotFoundError:
+            next_tick = None
         return StoredSchedule(
             name=stored.name,
             task=task,

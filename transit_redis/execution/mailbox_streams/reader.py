@@ -15,12 +15,14 @@ from transit_redis.client.operations import InThread, Operation
 from transit_redis.core import job_records, options, process_records
 from transit_redis.core.errors import (
     Conflict,
+    Full,
     HistoryLost,
     Invalid,
     NotFound,
     NotGranted,
     Retired,
     TransitError,
+    Unavailable,
 )
 from transit_redis.core.ids import EntryId
 from transit_redis.execution.mailbox_streams import entries
@@ -61,7 +63,8 @@ class Reader:
     def admit_page(self, client: Client, queue: str) -> Operation[bool]:
         """Admits a stream's oldest entries. Returns whether it had any.
 
-        Any number of readers may do this at once, and may die at any point.
+        Any number of readers may do this at once, and may die at any point. It raises `Full` if an
+        entry has to wait for room.
         """
         count = self._page_sizes.pop(queue, _FIRST_PAGE)
         page = yield from mailbox_streams.read(client, queue, count)
@@ -163,6 +166,21 @@ class Reader:
             yield from call.send(client)
 
 
+def _deliver_earlier(client: Client, channel: str) -> Operation[None]:
+    """Empties a channel of the outbox, or raises the reason why it cannot be emptied yet."""
+    while True:
+        done = yield from outbox_relay.deliver_channel(
+            client, mailbox_streams.PARTITION, channel.encode()
+        )
+        for error in done.failures.values():
+            raise Unavailable(f"Earlier entries have yet to be delivered. {error}") from error
+        if done.has_held_back:
+            text = f"The mailbox of process {channel} is full."
+            raise Full(text, reason="mailbox", pid=channel)
+        if not done.progressed:
+            return
+
+
 def _send_keyed(client: Client, item: KeyedJob | _KeyedMessage) -> Operation[Any]:
     """Admits an entry by an ordinary request. Its idempotency key makes a repeat harmless."""
     # Earlier entries may still be on their way to the same queue or process.
@@ -171,10 +189,7 @@ def _send_keyed(client: Client, item: KeyedJob | _KeyedMessage) -> Operation[Any
         if isinstance(item, KeyedJob)
         else str(item.envelope.pid)
     )
-    while (
-        yield from outbox_relay.deliver_channel(client, mailbox_streams.PARTITION, channel.encode())
-    ).progressed:
-        pass
+    yield from _deliver_earlier(client, channel)
     if isinstance(item, KeyedJob):
         return (
             yield from enqueueing.enqueue(

@@ -48,14 +48,15 @@ class MailboxStreams:
                     await asyncio.sleep(max(renew_at - monotonic(), 0))
 
     async def admit_everything(self) -> bool:
-        """Admits what the streams have now, for a burst. Returns whether there was anything."""
+        """Admits what the streams have now, for a burst. Returns whether any entry went."""
         has_found = False
+        self._failed_at.clear()
         while self._dispatcher.has_mailboxes.is_set():
             await self._reserve()
             if not (queues := await self._with_entries(0)):
                 break
-            has_found = True
             await self._admit_pages(queues)
+            has_found |= not self._failed_at.keys() >= set(queues)
         return has_found
 
     async def give_up(self) -> None:
