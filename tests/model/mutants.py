@@ -9,6 +9,33 @@ from transit_redis.client import scripts
 # A comment or a string, in which nothing is mutated.
 _PROSE = re.compile(r"--.*|'(?:[^'\\\n]|\\.)*'")
 _FUNCTION = re.compile(r"(local |return )?function[ (].*\)")
+_PROBED = re.compile(r"[<>=~]=|[<>]|math\.m(?:in|ax)(?=\()")
+_TOKEN = re.compile(r"\w+|[<>=~]=|\.\.|\S")
+_BRACKETS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+_AROUND_OPERANDS = {"and", "or", "if", "elseif", "then", "while", "do", "until", "return", "end"}
+_AROUND_OPERANDS |= {"=", ","}
+_ARITHMETIC = {"+", "-", "*", "/", "%", "^", ".."}
+
+# Any script may log. A call logs each name once.
+_PROBES = """
+local reached = {}
+local function reach(name)
+  reached[name] = reached[name] or redis.log(redis.LOG_WARNING, 'reached ' .. name) or true
+end
+local function probe_comparison(site, left, operator, right)
+  reach(left == right and site .. '=' or site)
+  if operator == '==' or operator == '~=' then
+    return (left == right) == (operator == '==')
+  elseif operator == '<' or operator == '>' then
+    return operator == '<' and left < right or operator == '>' and left > right
+  end
+  return operator == '<=' and left <= right or operator == '>=' and left >= right
+end
+local function probe_choice(site, choose, ...)
+  reach(math.min(...) == math.max(...) and site .. '=' or site)
+  return choose(...)
+end
+"""
 
 _FAULTS = [
     # Each ordering is moved by one, and reversed.
@@ -40,6 +67,8 @@ class Mutant(NamedTuple):
     source: str
     region: str = ""
     """What has to run for the change to matter: see `regions`."""
+    signs: frozenset[str] = frozenset()
+    """What `with_probes` logs when the changed expression would have had another value."""
 
     def __str__(self):
         return f"{self.module}: {self.line}"
@@ -62,30 +91,79 @@ def regions(module, source):
     return names
 
 
+def _code_of(source):
+    """Blanks the comments and turns each string into a word, leaving the rest in its place."""
+    return _PROSE.sub(lambda prose: (" " if prose[0][0] == "-" else "_") * len(prose[0]), source)
+
+
+def _operand(tokens, direction):
+    """The far token of a comparison's operand, given the tokens that lead away from the operator.
+
+    `direction` is 1 for the right operand, and -1 for the left.
+    """
+    last, depth = None, 0
+    for token in tokens:
+        if last and not depth:
+            starts_line = "\n" in token.string[last.end() : token.start()]
+            is_next_statement = starts_line and _ARITHMETIC.isdisjoint([last[0], token[0]])
+            if is_next_statement or token[0] in _AROUND_OPERANDS:
+                break
+        depth += _BRACKETS.get(token[0], 0) * direction
+        if depth < 0:
+            break
+        last = token
+    return last
+
+
+def _with_probed_expressions(module, source):
+    tokens = list(_TOKEN.finditer(code := _code_of(source)))
+    places = {token.start(): index for index, token in enumerate(tokens)}
+    edits = []
+    for match in _PROBED.finditer(code):
+        site, index = f"{module}@{match.start()}", places[match.start()]
+        if match[0].startswith("math"):
+            edits.append((match.start(), match.end() + 1, f"probe_choice('{site}', {match[0]}, "))
+        else:
+            start = _operand(tokens[:index][::-1], -1).start()
+            end = _operand(tokens[index + 1 :], 1).end()
+            edits += [(start, start, f"probe_comparison('{site}', "), (end, end, ")")]
+            edits.append((*match.span(), f", '{match[0]}',"))
+    for start, end, text in sorted(edits, reverse=True):
+        source = source[:start] + text + source[end:]
+    return source
+
+
 def with_probes(module, source):
-    """Has each region log its name the first time that a call enters it. Any script may log."""
-    lines = source.splitlines()
+    """Has a call log the regions that it enters, and the comparisons that it makes.
+
+    A comparison, a minimum or a maximum is logged as `<module>@<offset>`. If its operands are
+    equal, `=` follows.
+    """
+    lines = _with_probed_expressions(module, source).splitlines()
     for number, name in enumerate(regions(module, source)):
         if _FUNCTION.fullmatch(lines[number]):
             lines[number] += f" reach('{name}')"
-    prelude = f"""
-local reached = {{}}
-local function reach(name)
-  reached[name] = reached[name] or redis.log(redis.LOG_WARNING, 'reached ' .. name) or true
-end
-reach('{module}')"""
-    return "\n".join([lines[0] + prelude, *lines[1:]])
+    return "\n".join([f"{lines[0]}{_PROBES}reach('{module}')", *lines[1:]])
+
+
+def _signs(site, original, replacement):
+    if not _PROBED.match(f"{original}("):
+        return frozenset()
+    if original.startswith("math"):
+        return frozenset({site})
+    moves_by_one = original[0] == replacement[0]
+    return frozenset({f"{site}="} if moves_by_one else {f"{site}=", site})
 
 
 def mutants_of(module, source):
-    names = regions(module, source)
-    code = _PROSE.sub(lambda prose: "_" * len(prose[0]), source)
+    names, code = regions(module, source), _code_of(source)
     for pattern, replacements in _FAULTS:
         for match in re.finditer(pattern, code):
             for replacement in replacements:
                 text = source[: match.start()] + match.expand(replacement) + source[match.end() :]
                 number = source.count("\n", 0, match.start())
-                yield Mutant(module, text.splitlines()[number].strip(), text, names[number])
+                signs = _signs(f"{module}@{match.start()}", match[0], replacement)
+                yield Mutant(module, text.splitlines()[number].strip(), text, names[number], signs)
 
 
 def together(mutants):

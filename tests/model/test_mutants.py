@@ -5,14 +5,18 @@ new mutant survives, add such a test for the boundary that it moves.
 """
 
 import contextlib
+import fcntl
 import functools
 import importlib
 import inspect
 import itertools
+import json
 import math
 import pkgutil
 import re
+import sys
 import time
+from typing import NamedTuple
 
 import pytest
 
@@ -122,13 +126,13 @@ EQUIVALENT = {
     "workflows/results: local may_be_old = entry.run >= 1 and entry.state.kind ~= 'settled'": (
         "a first run has no patience, and no earlier run has asked"
     ),
-    "flow_control/concurrency: spec = (spec.interval or spec.dependency_count >= 0) and "
+    "flow_control/concurrency: spec = (spec.is_throttled or spec.dependency_count >= 0) and "
     "records.spec(record) or spec": "it only saves making a job's own spec",
     "flow_control/concurrency: is_full = not may_rise[key] and spec.limit == 1 and "
     "spec.dependency_count ~= 0": "it only saves reading a job that cannot have a slot",
     "flow_control/rate_limit: return math.min(math.floor((now - counts_from(spec)) / "
     "spec.interval), 0)": "each job is then decided on by itself",
-    "lease/batching: return spec.limit >= 0 and not spec.interval and not known.slow": (
+    "lease/batching: return spec.limit >= 0 and not spec.is_throttled and not known.slow": (
         "no job waits for the empty key"
     ),
     "lease/claim: elseif known.lane.ahead >= 0 and batching.allows(entry, spec, known) then": (
@@ -172,6 +176,10 @@ EQUIVALENT = {
 }
 
 MUTANTS = all_mutants()
+CHECKS_PER_SHARE = 25
+
+# Each test function that has noticed a mutant, with that mutant's region.
+noticed = set()
 
 
 def cases_of(test):
@@ -195,11 +203,36 @@ def find_checks():
                         yield functools.partial(test, **case)
 
 
+def start_own_server(folder):
+    """With a second user, clients use EVALSHA. That saves building a library for each mutant."""
+    return Server(folder, "--user", "another", "off")
+
+
 @pytest.fixture(scope="module")
 def own_server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("mutants"))
+    server = start_own_server(tmp_path_factory.mktemp("mutants"))
     yield server
     server.kill()
+
+
+read_original = functools.cache(scripts.read_source)
+fuelled = functools.lru_cache(maxsize=1000)(with_fuel)
+
+
+def link(name, shebang, sources):
+    """Returns a script with these modules in place of the real ones, and the modules it has."""
+    used = set()
+
+    def read(module):
+        used.add(module)
+        return fuelled(sources.get(module) or read_original(module))
+
+    return bundler.link(read(scripts.paths()[name]), read, shebang=shebang, prune=True), used
+
+
+@functools.cache
+def link_original(name, shebang):
+    return link(name, shebang, {})
 
 
 @contextlib.contextmanager
@@ -207,17 +240,13 @@ def replaced(sources):
     """Has every script linked with these modules in place of the real ones."""
     # This script is cached for the whole process. Later tests must not get a changed one.
     identity._questions()
-    original = functools.cache(scripts.read_source)
-
-    def read(name):
-        return with_fuel(sources.get(name) or original(name))
 
     @functools.cache
     def bundle(name, shebang):
-        return bundler.link(read(scripts.paths()[name]), read, shebang=shebang, prune=True)
+        script, used = link_original(name, shebang)
+        return script if used.isdisjoint(sources) else link(name, shebang, sources)[0]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scripts, "read_source", read)
         patch.setattr(scripts, "bundle", bundle)
         yield
 
@@ -238,38 +267,84 @@ def carry_out(check, server, most_calls=math.inf):
         return next(calls)
 
 
+class Trace(NamedTuple):
+    """What a check does with the real Lua. `reached` is what `with_probes` has logged."""
+
+    check: functools.partial
+    seconds: float
+    calls: int
+    reached: set[str]
+
+
+def probed():
+    return replaced({name: with_probes(name, read_original(name)) for name in modules()})
+
+
+def measure(check, server):
+    """Returns the rest of a check's `Trace`, within `probed`. The check must pass."""
+    with (server.folder / "server.log").open() as log:
+        log.seek(0, 2)
+        started = time.monotonic()
+        calls = carry_out(check, server)
+        seconds = time.monotonic() - started
+        return seconds, calls, list(set(re.findall(r"reached (\S+)", log.read())))
+
+
 @pytest.fixture(scope="module")
-def reach(own_server):
-    """The regions of the Lua that each check runs, the quickest check first. All must pass."""
-    found = []
-    probed = {name: with_probes(name, scripts.read_source(name)) for name in modules()}
-    with replaced(probed), (own_server.folder / "server.log").open() as log:
-        for check in find_checks():
-            started = time.monotonic()
-            check.most_calls = 10 * carry_out(check, own_server) + 100
-            seconds = time.monotonic() - started
-            found.append((seconds, check, set(re.findall(r"reached (\S+)", log.read()))))
-    return [(check, regions) for _, check, regions in sorted(found, key=lambda each: each[0])]
+def traces(own_server, tmp_path_factory, worker_id):
+    """The trace of every check. The processes of a run share this work, through files."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+    checks, found = list(find_checks()), {}
+    shares = range(0, len(checks), CHECKS_PER_SHARE)
+    with probed():
+        # First take the shares that no other process is at, and then wait for the others.
+        for waiting, first in itertools.product([fcntl.LOCK_NB, 0], shares):
+            path = folder / f"traces-{first}.json"
+            with contextlib.suppress(BlockingIOError), path.open("a") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | waiting)
+                if not path.stat().st_size:
+                    share = checks[first : first + CHECKS_PER_SHARE]
+                    json.dump([measure(check, own_server) for check in share], file)
+    for first in shares:
+        found |= enumerate(json.loads((folder / f"traces-{first}.json").read_text()), first)
+    return [
+        Trace(checks[index], seconds, calls, set(map(sys.intern, reached)))
+        for index, (seconds, calls, reached) in found.items()
+    ]
 
 
-def first_failure(server, reach, mutant):
+def by_promise(traces, mutant):
+    """The checks that run a mutant's region, in the order that should find a failure soonest."""
+    *folders, name = mutant.module.split("/")
+    words = {word.removesuffix("s") for word in name.split("_")}
+
+    def cost(trace):
+        check = trace.check.func
+        is_about_it = any(word in check.__module__ for word in words)
+        is_near = any(folder in check.__module__ for folder in folders)
+        # Neighbouring mutants tend to fall to the same check.
+        odds = 1 + 20 * is_about_it + 3 * is_near + 20 * ((check, mutant.region) in noticed)
+        return mutant.signs.isdisjoint(trace.reached), trace.seconds / odds
+
+    return sorted((each for each in traces if mutant.region in each.reached), key=cost)
+
+
+def first_failure(server, traces, mutant):
     """What the first check to fail on a mutant said."""
+    # A mutant that does not compile would be caught for the wrong reason.
+    server.redis.script_load(mutant.source)
     with replaced({mutant.module: mutant.source}):
-        # A mutant that does not compile would be caught for the wrong reason.
-        linked = bundler.link(mutant.source, scripts.read_source, shebang=True)
-        server.redis.script_load(linked.source)
-        for index, (check, regions) in enumerate(reach):
+        for trace in by_promise(traces, mutant):
             try:
-                if mutant.region in regions:
-                    carry_out(check, server, check.most_calls)
+                carry_out(trace.check, server, 10 * trace.calls + 100)
             except (Exception, pytest.fail.Exception) as error:
                 # A script that refuses every time is the mutant's doing.
                 is_outage = isinstance(error, Unavailable | Uncertain)
                 is_refusal = re.search("answering: TRANSIT|connection has changed", str(error))
                 assert not is_outage or is_refusal, "the server failed"
-                # Neighbouring mutants tend to fall to the same check.
-                reach.insert(0, reach.pop(index))
-                return f"{check.func.__name__}: {error!r}"
+                noticed.add((trace.check.func, mutant.region))
+                return f"{trace.check.func.__name__}: {error!r}"
     return None
 
 
@@ -282,15 +357,15 @@ def test_the_excused_mutants_pass_every_check(own_server):
 
 
 @pytest.mark.parametrize("mutant", [m for m in MUTANTS if str(m) not in EQUIVALENT], ids=str)
-def test_a_check_notices(own_server, reach, mutant):
-    assert first_failure(own_server, reach, mutant), "No check noticed this change."
+def test_a_check_notices(own_server, traces, mutant):
+    assert first_failure(own_server, traces, mutant), "No check noticed this change."
 
 
-def test_no_check_notices_a_change_that_is_none(own_server, reach):
+def test_no_check_notices_a_change_that_is_none(own_server, traces):
     path = scripts.paths()["list_processes"]
     unchanged = Mutant(path, "", scripts.read_source(path), path)
-    assert any(unchanged.region in regions for _, regions in reach)
-    assert first_failure(own_server, reach, unchanged) is None
+    assert by_promise(traces, unchanged)
+    assert first_failure(own_server, traces, unchanged) is None
 
 
 def test_every_excuse_is_for_one_mutant_that_exists():
@@ -303,4 +378,13 @@ def test_comparisons_are_found_in_code_and_not_in_comments_or_strings():
         "if a<=b then -- c == d",
         "if a>=b then -- c == d",
         "return 'e > f' == g",
+    ]
+
+
+def test_probes_find_the_operands_of_comparisons():
+    source = "-- a < b\nlocal x = f(a, b).c + 1 <= -g[1]\n  .. 'z'\nh(not y == (z), math.min(a, b))"
+    assert with_probes("m", source).partition("reach('m')\n")[2].splitlines() == [
+        "local x = probe_comparison('m@33', f(a, b).c + 1 , '<=', -g[1]",
+        "  .. 'z')",
+        "h(probe_comparison('m@59', not y , '==', (z)), probe_choice('m@67', math.min, a, b))",
     ]
