@@ -39,11 +39,12 @@ _READERS = {
     b"set": ["SMEMBERS"],
     b"list": ["LRANGE", 0, -1],
     b"zset": ["ZRANGE", 0, -1, "WITHSCORES"],
+    b"stream": ["XRANGE", "-", "+"],
 }
 
 
-def knows(task="t", *, lane=1, cost=0, slow=False, once=False):
-    return exchange.known_task_line(task, lane, cost, slow, once)
+def knows(task="t", *, lane=1, cost=0, slow=False, once=False, batch=None):
+    return exchange.known_task_line(task, lane, cost, slow, once, batch=batch)
 
 
 def demand(

@@ -8,7 +8,7 @@ from transit_redis.core.ids import EntryId
 from transit_redis.store.exchange import DEFAULT_KEEP, WITH_JOBS, Disposition, LeaseUpdate
 
 FLOW_KEYS = {"gated", "slots", "holds", "uniques", "inputs", "followers", "progress", "outbox"}
-FLOW_KEYS |= {"stopping"}
+FLOW_KEYS |= {"stopping", "permits", "limit_waiters", "blocked_lists"}
 
 
 def draft(
@@ -27,14 +27,25 @@ def draft(
     start="",
     expires="",
     keep="",
+    limits=(),
+    latest_start="",
+    extras="",
 ):
-    """A job's header and payload. `interval` is microseconds, and other times milliseconds."""
+    """A job's header and payload. `interval` is microseconds, and other times milliseconds.
+
+    Each of `limits` is a limiter and its terms: see `limit_driver`.
+    """
     rules = Rules(limit if key else 0, interval, inputs, int(debounced), int(allow_failed))
-    if key or token or interval or inputs:
-        payload = f"{key}\t{token}\t{rate_key if interval else ''}\n".encode() + payload
+    rules = rules._replace(has_limits=int(bool(limits)), latest_start=latest_start)
+    if key or token or interval or inputs or limits:
+        line = f"{key}\t{token}\t{rate_key if interval else ''}"
+        if limits:
+            line += "".join(f"\x1d{limiter}" for limiter, _ in limits)
+            line += "\x1c" + "".join(f"{terms};" for _, terms in limits)
+        payload = f"{line}\n".encode() + payload
     else:
         rules = ""
-    fields = (task, priority or "", start, expires, keep, "", rules, "")
+    fields = (task, priority or "", start, expires, keep, "", rules, extras)
     return "\t".join(map(str, fields)).encode(), payload
 
 

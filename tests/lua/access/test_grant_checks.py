@@ -134,6 +134,19 @@ NEEDS = [
     ("signal", {}, SEND),
     ("retry_from", {}, RUN_IT),
     ("resolve", {}, RUN_IT),
+    ("change_limit", {"action": "set"}, ADMINISTER),
+    ("change_limit", {"action": "hold"}, WORKER),
+    ("list_limits", {}, giving("read *")),
+    ("put_schedule", {}, SEND),
+    ("change_schedule", {}, ANY_GRANT),
+    ("read_schedules", {}, ANY_GRANT),
+    ("list_due_schedules", {}, ANY_GRANT),
+    ("fire_stored_schedules", {}, ANY_GRANT),
+    ("open_mailbox", {}, RUN_IT),
+    ("list_mailboxes", {}, ANY_GRANT),
+    ("mailbox_backlog", {}, READ),
+    ("reserve_mailboxes", {}, WORKER),
+    ("admit_mailbox_entries", {}, giving("execute queue:q")),
 ]
 
 
@@ -171,7 +184,17 @@ def test_each_script_admits_exactly_the_grants_in_the_table(real_app):
 
 
 @pytest.mark.parametrize(
-    "script", ["get_process", "name", "next_due", "check_grants", "presence", "reconcile", "sweep"]
+    "script",
+    [
+        "get_process",
+        "name",
+        "next_due",
+        "check_grants",
+        "presence",
+        "reconcile",
+        "sweep",
+        "change_limit",
+    ],
 )
 def test_what_a_script_needs_can_depend_on_its_arguments(queue, script):
     check_needs(queue, [row for row in NEEDS if row[0] == script])

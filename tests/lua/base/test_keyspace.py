@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from tests.lua.driver import FAIL, LEASE, RETRY_NOW, SUCCEED, Queue, claimed, demand, knows
-from tests.lua.flow_driver import Flows
+from tests.lua.flow_driver import Flows, draft
+from tests.lua.limit_driver import Limits, cap
 from tests.lua.process_driver import BLOCK, Processes, alarm, job, message
 from tests.lua.resource_driver import read, step, writes
 from tests.lua.step_driver import Steps
@@ -101,9 +102,36 @@ def tour_steps(steps):
     steps.resolve(local, 1)
 
 
+def tour_limits(here):
+    here.offer_many(2, limits=[cap("one")])
+    here.claim(lease=10**6)
+    here.hold("one", 10**6)
+    here.script("list_limits", cursor=0)
+
+
+def tour_stored_schedules(flows):
+    flows.script("put_schedule", draft(start=0), name="stored", timing="\tUTC\t1000", overlap=0)
+    flows.script("list_due_schedules", spread=0)
+    flows.script("fire_stored_schedules")
+    flows.script("change_schedule", name="stored", action="pause")
+    flows.script("read_schedules", count=1, **{"from": "-", "to": "+"})
+
+
+def tour_mailbox_streams(flows):
+    flows.script("open_mailbox", open=1)
+    flows.queue.redis("XADD", "mailbox", "2-0", "task", "t")
+    flows.script("list_mailboxes")
+    flows.script("mailbox_backlog")
+    flows.script("reserve_mailboxes", runner="one", others=1, millis=1)
+    flows.script("admit_mailbox_entries", first="1-0", last="1-0", stem="")
+
+
 def tour(queue):
     """Runs every script, and leaves something in every key."""
     tour_steps(Steps(queue))
+    tour_limits(Limits(queue))
+    tour_stored_schedules(Flows(queue))
+    tour_mailbox_streams(Flows(queue))
     tour_flows(Flows(queue))
     tour_processes(Processes(queue))
     queue.offer(4)
