@@ -18,6 +18,7 @@ local limit_waiters = {}
 -- Another queue's waiter is passed over once it is this late. Nobody may be serving that queue.
 local GRACE = 1000
 local CALLED_PER_STEP = 200
+local LAST_NUMBER = 2 ^ 52
 
 -- The wait lists that this call has made due, in order.
 local called = {}
@@ -25,6 +26,11 @@ local called = {}
 -- Issues a ticket that comes after all others of its priority, in any queue.
 function limit_waiters.new_ticket(priority)
   return indexes.ticket(priority, redis.call('HINCRBY', keys.limits, '#', 1))
+end
+
+-- Stands in for the ticket of a job that has none yet: only lower priorities come after it.
+function limit_waiters.last_ticket(priority)
+  return indexes.ticket(priority, LAST_NUMBER)
 end
 
 -- Returns a wait list as a waiter, or nil if it is none.
@@ -70,16 +76,13 @@ function limit_waiters.take_called()
 end
 
 -- Returns how many waiters come before a ticket in this queue, how many other queues have such a
--- waiter, and until when those other queues are waited for. With no ticket, all waiters count.
+-- waiter, and until when those other queues are waited for.
 function limit_waiters.count_before(limiter, ticket)
-  local last, own, others, waited_until = ticket or '~', 0, 0, 0
-  if limiter.own.ticket ~= '' then
-    own = redis.call('ZLEXCOUNT', keys.limit_waiters, '[' .. limiter.name .. '\1',
-      '(' .. limiter.name .. '\1' .. last)
-  end
+  local own = redis.call('ZLEXCOUNT', keys.limit_waiters, '[' .. limiter.name .. '\1',
+    '(' .. limiter.name .. '\1' .. ticket)
+  local others, waited_until = 0, 0
   for _, part in pairs(limiter.others) do
-    if part.ticket ~= '' and (not ticket or part.ticket < ticket)
-      and partition.now < part.due + GRACE then
+    if part.ticket ~= '' and part.ticket < ticket and partition.now < part.due + GRACE then
       others, waited_until = others + 1, math.max(waited_until, part.due + GRACE)
     end
   end
@@ -109,13 +112,13 @@ end
 -- Has the first waiter of each queue try again, since the limiter may now let it start. Also stores
 -- the limiter's state.
 function limit_waiters.call_first(limiter)
-  if limiter.own.ticket ~= '' then
-    local _, ticket, wait_list = first_between('[' .. limiter.name .. '\1',
-      '(' .. limiter.name .. '\2')
-    limiter.own.ticket, limiter.own.due = ticket or '', partition.now
-    if ticket then
-      call(wait_list)
-    end
+  -- The limiter's state cannot tell whether this queue has waiters: a sweep removes that of an
+  -- unused rate, though jobs may be waiting for a worker.
+  local _, ticket, wait_list = first_between('[' .. limiter.name .. '\1',
+    '(' .. limiter.name .. '\2')
+  limiter.own.ticket, limiter.own.due = ticket or '', ticket and partition.now or 0
+  if ticket then
+    call(wait_list)
   end
   for queue, part in pairs(limiter.others) do
     if part.ticket ~= '' and part.due > partition.now then

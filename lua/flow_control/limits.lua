@@ -85,8 +85,9 @@ end
 -- the longest known wait, but a waiter does not move while its present limiter still blocks it.
 local function choose_obstacle(own_limits, spec, waiter)
   local chosen, chosen_rank = nil, -1
+  local ticket = waiter.ticket or limit_waiters.last_ticket(spec.priority)
   for _, limit in ipairs(own_limits) do
-    local found = obstacle(limit, spec, waiter.ticket)
+    local found = obstacle(limit, spec, ticket)
     local stays = found and limit.limiter == waiter[1]
     local rank = found and (found.is_held and math.huge or stays and 2 ^ 53 or found.wait)
     if found and rank > chosen_rank then
@@ -146,9 +147,6 @@ function limits.allow(id, entry, spec)
     return not choose_obstacle(own_limits, spec, {})
   end
   local waiter = waiter_of(id, entry.place)
-  if not waiter.ticket and spec.priority ~= 0 then
-    waiter.ticket = limit_waiters.new_ticket(spec.priority) -- It may come before other waiters.
-  end
   local blocker = choose_obstacle(own_limits, spec, waiter)
   if blocker then
     block(waiter, own_limits, blocker, spec.priority)

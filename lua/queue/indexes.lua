@@ -243,6 +243,24 @@ local function wait_list_members(entry, ids)
   return members
 end
 
+local function is_first(ids, wait_list)
+  local first = indexes.wait_list_front(wait_list, 1)[1]
+  for i = 1, #ids do
+    if ids[i] == first then
+      return true
+    end
+  end
+end
+
+-- Makes a wait list of jobs with `limits` due, since its first job may have changed. The list was
+-- waiting for that job's turn and cost.
+local function look_again(wait_list)
+  local now = partition.integer(partition.now)
+  if redis.call('ZADD', keys.throttled, 'XX', 'LT', 'CH', now, wait_list) == 1 then
+    wakeup.wake(keys.wake)
+  end
+end
+
 -- Adds ids to the index that `entry` names. `entry.first` puts them at the front of the ready list.
 function indexes.add(ids, entry)
   if entry.place == 'leases' then
@@ -253,6 +271,9 @@ function indexes.add(ids, entry)
     indexes.add_scored(indexes.wait_list_key(entry.place), 0, wait_list_members(entry, ids))
     if string.find(entry.place, '^rate:') then
       redis.call('ZADD', keys.throttled, 'NX', partition.integer(partition.now), entry.place)
+      if indexes.is_for_limits(entry.place) and is_first(ids, entry.place) then
+        look_again(entry.place)
+      end
     end
   elseif entry.first then
     local reversed = {}
@@ -283,6 +304,9 @@ function indexes.leave(ids, entry)
     redis.call('ZREM', by_due_time(entry), unpack(ids))
   elseif entry.place ~= 'ready' then
     redis.call('ZREM', indexes.wait_list_key(entry.place), unpack(wait_list_members(entry, ids)))
+    if indexes.is_for_limits(entry.place) then
+      look_again(entry.place)
+    end
   end
 end
 

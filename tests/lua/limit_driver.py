@@ -1,7 +1,7 @@
 """Jobs with the option `limits`, and changes to those limits."""
 
-from tests.lua.driver import SUCCEED
-from tests.lua.flow_driver import Flows
+from tests.lua.driver import SUCCEED, admitted
+from tests.lua.flow_driver import Flows, draft
 
 
 def cap(name, permits=1, key=""):
@@ -25,6 +25,15 @@ class Limits(Flows):
 
     def under(self, *limits, **options):
         return self.offer(limits=limits, **options)
+
+    def offer_each(self, *limits, **options):
+        """Enqueues a job for each list of limits, in one call."""
+        headers, payloads = zip(*(draft(limits=each, **options) for each in limits), strict=True)
+        args = dict.fromkeys(["after", "key", "fingerprint", "aliases"], "") | {
+            "header": headers[0]
+        }
+        receipt = self.queue.send(self.queue.frozen("enqueue_ruled", args, payloads))
+        return admitted(receipt, len(limits))
 
     def running(self, *limits, **options):
         """Returns the local id of a new job that is held for a long time."""
@@ -54,6 +63,11 @@ class Limits(Flows):
         """In how many milliseconds a claim is to look at each wait list, the soonest first."""
         scores = self.queue.redis("ZRANGE", "throttled", 0, -1, "WITHSCORES")[1::2]
         return [int(float(score)) - self.queue.now for score in scores]
+
+    def awaited(self):
+        """The names of the limits that the only waiter waits for, the one that blocks it first."""
+        (waiter,) = self.queue.redis("HVALS", "blocked_lists")
+        return [each[1:].partition("\x1f")[0] for each in waiter.decode().split("\t")[1:]]
 
     def permits_taken(self):
         """For each concurrency limiter with a stored state, its count over all queues."""

@@ -161,11 +161,12 @@ class History:
             while self.attempts:
                 self.end(SUCCEED)
             self.carry()
-            if any([self.claim(home) for home in self.homes]):
+            if [local for home in self.homes for local in self.claim(home)]:
                 progress = self.started, self.queue.now
                 continue
             self.carry()
-            waits = [home.queue.call("next_due")[0] for home in self.homes]
+            due = [home.queue.call("next_due") for home in self.homes]
+            waits = [0 if wait_lists else wait for wait, wait_lists in due]
             if max(waits) < 0:
                 return
             self.queue.now += max(min(wait for wait in waits if wait >= 0), 1)
