@@ -50,6 +50,18 @@ def test_a_debounced_job_takes_the_latest_arguments_and_waits_anew(queue):
     assert payloads(queue.claim(5)) == [b"latest"]
 
 
+def test_updates_put_a_job_off_no_longer_than_its_latest_start(queue):
+    flows = Flows(queue)
+    for pause in (9, 6, 5, 4):
+        flows.offer(
+            b"%d" % pause, key="k", token="d", debounced=True, start="+10", latest_start="+25"
+        )
+        queue.now += pause
+        assert flows.claim() == []
+    queue.now += 1
+    assert payloads(queue.claim()) == [b"4"]
+
+
 def test_an_update_that_brings_the_start_forward_wakes_a_runner(queue):
     flows = Flows(queue)
     debounce(flows, b"first", 10_000)
