@@ -20,7 +20,10 @@ local function handler_in(header)
     local extras = string.find(header, '"on_failure":[', 1, true)
       and string.match(header, '[^\t]*$')
     local is_json, options = pcall(cjson.decode, extras or '{}')
-    handlers[header] = is_json and type(options.on_failure) == 'table' and options.on_failure
+    local handler = is_json and type(options) == 'table' and options.on_failure
+    -- An error here would fail the whole call that settles the job, each time it is tried.
+    handlers[header] = type(handler) == 'table' and type(handler[1]) == 'string'
+      and type(handler[2]) == 'string' and handler
   end
   return handlers[header]
 end

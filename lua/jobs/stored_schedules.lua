@@ -36,11 +36,13 @@ function stored_schedules.write(schedule, due)
     schedule.overlap and 1 or 0, schedule.last_job) .. schedule.queue .. '\t' .. schedule.timing
   if redis.call('HSET', keys.schedules, '\2' .. schedule.name, text) == 1 then
     size_checks.count('schedules', 1)
-    redis.call('HINCRBY', keys.meta, 'stored_schedules', 1)
   end
   redis.call('ZADD', keys.schedule_names, 0, schedule.name)
-  if due then
-    redis.call('ZADD', keys.schedule_ticks, schedule.is_paused and '+inf' or due, schedule.name)
+  -- If Redis has evicted the schedule's next tick, a worker must work it out again.
+  due = due or redis.call('ZSCORE', keys.schedule_ticks, schedule.name) or 0
+  local score = schedule.is_paused and '+inf' or due
+  if redis.call('ZADD', keys.schedule_ticks, score, schedule.name) == 1 then
+    redis.call('HINCRBY', keys.meta, 'stored_schedules', 1)
   end
 end
 

@@ -39,6 +39,16 @@ from transit_redis.client.servers import identity
 
 # Mutants that change nothing that can be observed, each with the reason.
 EQUIVALENT = {
+    "flow_control/insert_controlled: local start = partition.instant(spec.start) >= latest and "
+    "partition.integer(latest) or spec.start": "both give the same instant",
+    "flow_control/limit_waiters: if part.ticket ~= '' and part.ticket <= ticket and "
+    "partition.now < part.due + GRACE then": "no two queues have the same ticket",
+    "flow_control/permits: if limiter.own.permits >= 0 and redis.call('EXISTS', keys.permits) == 0 "
+    "then": "a count of 0 is set to 0",
+    "lease/gathering: if entry ~= last_entry or spec.priority ~= last_priority or id <= last_id": (
+        "no id comes twice"
+    ),
+    "lease/gathering: room = math.min(room, batch.room)": "the same jobs are read in more pages",
     "scripts/jobs/admit_rows: if header ~= group.header or id <= group.last then": (
         "no id comes twice"
     ),

@@ -141,6 +141,7 @@ def test_a_parked_job_passes_its_limits_when_a_worker_has_its_task(queue):
     here.claim(known_tasks=knows("new", lane=0))
     first, both = here.running(ONE), {"known_tasks": knows() + knows("new"), "lines": ["task:new"]}
     assert here.claim(**both) == []
+    assert here.place(parked) == here.place(here.under(ONE))
     here.finish(first)
     assert here.claim(**both) == [parked]
 

@@ -58,6 +58,14 @@ def test_a_success_a_retry_and_a_cancellation_are_no_failures(queue):
     assert alerts(flows) == []
 
 
+@pytest.mark.parametrize("handler", ["[]", '["alerts"]', '[{},"t"]', "["])
+def test_a_job_whose_handler_is_corrupt_still_fails(queue, handler):
+    flows = Flows(queue)
+    local = flows.offer(extras=f'{{"on_failure":{handler}}}')
+    queue.tell(FAIL, queue.claim())
+    assert (queue.pact(local).status, alerts(flows)) == ("failed", [])
+
+
 def test_each_job_and_each_run_that_fails_is_reported(queue):
     flows = Flows(queue)
     ids = flows.offer_many(2, extras=ALERT)

@@ -184,6 +184,8 @@ def test_a_sweep_notices_an_evicted_key(queue, key):
     queue.redis("DEL", key)
     queue.sweep()
     assert here.processes.has_recorded_a_loss()
+    here.put()
+    assert list(here.due()) == [b"a"]
 
 
 def test_a_schedule_that_counts_from_a_fast_clock_is_restarted(queue):

@@ -63,7 +63,7 @@ def test_a_backlog_of_mixed_jobs_does_not_make_small_batches(queue):
 def test_a_batch_that_fills_in_a_full_claim_is_due_for_the_next(queue):
     ids, other = queue.offer(3), queue.offer(task="u")
     tasks = batched() + knows("u")
-    assert claimed(claim(queue, known_tasks=tasks)) == other
+    assert claimed(claim(queue, known_tasks=tasks, lanes=[Capacity(2)])) == other
     assert (Limits(queue).looks_after(), call(queue, known_tasks=tasks)) == ([0], ids)
 
 
@@ -152,9 +152,11 @@ def test_a_job_spends_its_rate_when_it_joins_a_batch(queue):
     assert call(queue) == ids[:2]
 
 
-def test_a_batch_is_larger_than_other_claims_may_be(queue):
-    ids = queue.offer(3, payload=bytes(2**21 + 1))
-    assert call(queue) == ids
+def test_a_batch_has_a_bounded_number_of_bytes(queue):
+    ids = queue.offer(5, payload=bytes(3000))
+    for local in ids[:4]:
+        queue.redis("HSET", "blobs", local, bytes(2**24))
+    assert call(queue, known_tasks=batched(size=5)) == ids[:4]
 
 
 def test_a_claim_has_no_more_jobs_than_a_runner_has_room_for(queue):
