@@ -5,7 +5,7 @@ import itertools
 from typing import NamedTuple
 
 from transit_redis.api.app import runtime_of
-from transit_redis.client import keys
+from transit_redis.client import bundler, keys, scripts
 from transit_redis.client.commands import Plain
 from transit_redis.client.operations import run
 from transit_redis.client.request_ids import Identity
@@ -144,6 +144,14 @@ class Queue:
 
     def call(self, script, **args):
         return run(self.client.call(script, self.location, args))
+
+    def evaluate(self, source, **args):
+        """Runs Lua that may require our modules. The arguments that are not given are empty."""
+        script = bundler.link(source, scripts.read_source, shebang=False)
+        args = {"partition": 0, "queue": self.location.queue} | args
+        words = [*map(self.key, script.keys), *(args.get(name, "") for name in script.args)]
+        command = Plain("EVAL", script.source, len(script.keys), *words)
+        return run(self.client.execute(0, [command]))[0]
 
     def open(self, **args):
         """Returns the reply of the `open` script."""

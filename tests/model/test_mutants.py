@@ -187,6 +187,7 @@ EQUIVALENT = {
 
 MUTANTS = all_mutants()
 CHECKS_PER_SHARE = 25
+MOST_CACHED_SCRIPTS = 250
 
 # Each test function that has noticed a mutant, with that mutant's region.
 noticed = set()
@@ -229,15 +230,20 @@ read_original = functools.cache(scripts.read_source)
 fuelled = functools.lru_cache(maxsize=1000)(with_fuel)
 
 
+def read(sources, module):
+    return fuelled(sources.get(module) or read_original(module))
+
+
 def link(name, shebang, sources):
     """Returns a script with these modules in place of the real ones, and the modules it has."""
     used = set()
 
-    def read(module):
+    def read_used(module):
         used.add(module)
-        return fuelled(sources.get(module) or read_original(module))
+        return read(sources, module)
 
-    return bundler.link(read(scripts.paths()[name]), read, shebang=shebang, prune=True), used
+    entry = read_used(scripts.paths()[name])
+    return bundler.link(entry, read_used, shebang=shebang, prune=True), used
 
 
 @functools.cache
@@ -257,6 +263,7 @@ def replaced(sources):
         return script if used.isdisjoint(sources) else link(name, shebang, sources)[0]
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scripts, "read_source", functools.partial(read, sources))
         patch.setattr(scripts, "bundle", bundle)
         yield
 
@@ -342,6 +349,8 @@ def by_promise(traces, mutant):
 
 def first_failure(server, traces, mutant):
     """What the first check to fail on a mutant said."""
+    if server.redis.info("memory")["number_of_cached_scripts"] > MOST_CACHED_SCRIPTS:
+        server.redis.script_flush()
     # A mutant that does not compile would be caught for the wrong reason.
     server.redis.script_load(mutant.source)
     with replaced({mutant.module: mutant.source}):

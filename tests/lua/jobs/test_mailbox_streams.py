@@ -10,6 +10,13 @@ STEM = "ab" * 10
 HEADER = draft()[0]
 MINUTE = 60_000
 
+# Reservations go by Redis's own clock, which only a script can set.
+_TAKE_OVER = """
+require('base/partition').clock = tonumber(args.clock)
+local mailbox_streams = require('jobs/mailbox_streams')
+return mailbox_streams.reserve('q', '5000 2 holder', 'another', 2, 1000) and 1 or 0
+"""
+
 
 class Streams(Flows):
     def open(self, is_open=True):
@@ -107,10 +114,9 @@ def test_a_runner_of_the_queue_takes_over_from_any_other(queue):
     assert (here.reserve("b", "q"), here.reserve("a", others=1)) == (True, False)
 
 
-def test_a_reservation_by_a_fast_clock_is_ignored(queue):
-    here = opened(queue)
-    here.reserve("a", "q", millis=10 * MINUTE)
-    assert here.reserve("b", "q")
+def test_a_reservation_is_void_once_it_has_ended_or_if_the_clock_has_stepped_back(queue):
+    clocks = [3999, 4000, 4999, 5000]
+    assert [queue.evaluate(_TAKE_OVER, clock=clock) for clock in clocks] == [1, 0, 0, 1]
 
 
 def test_a_caller_gets_only_the_streams_of_its_grants(queue):

@@ -67,6 +67,12 @@ def test_a_batch_that_fills_in_a_full_claim_is_due_for_the_next(queue):
     assert (Limits(queue).looks_after(), call(queue, known_tasks=tasks)) == ([0], ids)
 
 
+def test_looking_for_more_of_a_batch_claims_no_more_other_jobs_than_were_asked_for(queue):
+    queue.offer()
+    others = queue.offer(5, task="u")
+    assert claimed(claim(queue, 2, batched() + knows("u"), lanes=[Capacity(9)])) == others[:2]
+
+
 def test_a_batch_needs_a_free_slot(queue):
     ids = queue.offer(3)
     reply = claim(queue, lanes=[Capacity(0, 5, 10**9)])

@@ -3,9 +3,6 @@
 import pytest
 
 from tests.lua.driver import HOUR, LEASE, RECLAIM, SUCCEED, claimed, demand, orders
-from transit_redis.client import bundler, scripts
-from transit_redis.client.commands import Plain
-from transit_redis.client.operations import run
 
 SILENCE = 2000
 GRACE = 3000
@@ -20,20 +17,7 @@ return outage_grace.next_check() or false
 
 
 def next_check(queue, clock, silence=SILENCE):
-    script = bundler.link(_PROBE, scripts.read_source, shebang=False)
-    values = {
-        "partition": 0,
-        "queue": "q",
-        "clock": clock,
-        "silence": silence,
-        "now": "",
-        "durability": "",
-        "proof": "",
-        "seen": "",
-        "server_state": "",
-    }
-    words = [*map(queue.key, script.keys), *(values[name] for name in script.args)]
-    return run(queue.client.execute(0, [Plain("EVAL", script.source, len(script.keys), *words)]))[0]
+    return queue.evaluate(_PROBE, clock=clock, silence=silence)
 
 
 def after_an_outage(queue):
