@@ -71,6 +71,8 @@ class FlowModel:
         self.stopping = []
         self.outbox = []
         """The requests for outcomes, and the outcomes, that wait for a relay, in order."""
+        self.collected = []
+        """The successes that need no relay, and are delivered at the end of the present call."""
 
     def having(self, *statuses):
         return [job for job in self.jobs.values() if job.status in statuses]
@@ -89,11 +91,23 @@ class FlowModel:
     def owner_of(self, token):
         """Returns the job that has a unique key, unless a dependency's failure is on its way."""
         job = self.owners.get(token)
-        is_told = any(
+        is_doomed = self._is_told_of_failure(job) and job.takes_updates and not job.allow_failed
+        return None if is_doomed else job
+
+    def _is_told_of_failure(self, job):
+        return any(
             isinstance(each, Outcome) and each.job is job and each.status != "succeeded"
             for each in self.outbox
         )
-        return None if is_told and job.takes_updates and not job.allow_failed else job
+
+    def _send(self, outcome):
+        """A success does not overtake a failure."""
+        is_direct = outcome.status == "succeeded" and not self._is_told_of_failure(outcome.job)
+        (self.collected if is_direct else self.outbox).append(outcome)
+
+    def _end_call(self):
+        while self.collected:
+            self._receive(self.collected.pop(0))
 
     def offer(self, job):
         """Returns the job that stands in for it, if one does."""
@@ -110,32 +124,38 @@ class FlowModel:
         if job.after:
             request = Request(job, 1, list(range(len(job.after))))
             self.outbox.append(request) if self.outbox else self._follow(request)
+            self._end_call()
         return None
 
     def _follow(self, request):
         for index in request.indexes:
             source = request.job.after[index]
             if not source.is_unfinished:
-                self.outbox.append(Outcome(request.job, request.run, index, source.status))
+                self._send(Outcome(request.job, request.run, index, source.status))
             if source.status not in ("succeeded", "unknown"):
                 source.followers.add((request.job.id, request.run, index))
 
     def end(self, job, status, is_kept=True):
         """A job that did not succeed keeps its dependants, for its next run."""
-        self.outbox += [
-            Outcome(self.jobs[local], run, index, status)
-            for local, run, index in sorted(job.followers)
-        ]
+        for local, run, index in sorted(job.followers):
+            self._send(Outcome(self.jobs[local], run, index, status))
         job.status = status if is_kept else "unknown"
         if job.status in ("succeeded", "unknown"):
             job.followers = set()
         if self.owners.get(job.token) is job:
             del self.owners[job.token]
 
+    def settle(self, job, status, is_kept):
+        self.end(job, status, is_kept)
+        self._end_call()
+
     def carry(self):
         while self.outbox:
-            output = self.outbox.pop(0)
-            self._follow(output) if isinstance(output, Request) else self._receive(output)
+            taken = len(self.outbox)
+            for output in self.outbox[:taken]:
+                self._follow(output) if isinstance(output, Request) else self._receive(output)
+            self._end_call()
+            del self.outbox[:taken]
 
     def _receive(self, outcome):
         job, earlier = outcome.job, outcome.job.inputs.get(outcome.index)

@@ -112,7 +112,7 @@ class Machine(RuleBasedStateMachine):
     def settle(self, number, disposition, goes_on):
         job = pick(self.model.having("held"), number)
         self.flows.tell(disposition, job.id)
-        self.model.end(job, disposition.verb, disposition != FORGET)
+        self.model.settle(job, disposition.verb, disposition != FORGET)
         if goes_on:
             self.carry()
             self.claim(EVERYTHING)
