@@ -2,6 +2,7 @@
 -- The extras in the other job's header have "on_failure":[<queue>,<header>], for the new job.
 -- The new job's payload is "\193" and netstrings: the other job's id, task, status, cause, report
 -- and payload. transit_redis/core/failure_payloads.py reads that.
+local attempts = require('queue/attempts')
 local caller = require('access/caller')
 local netstring = require('base/netstring')
 local outbox = require('outbox/outbox')
@@ -11,6 +12,7 @@ local records = require('queue/records')
 local on_failure = {}
 
 local ID_LENGTH = 24
+local MARK = '\193'
 
 local handlers = {}
 
@@ -48,17 +50,34 @@ function on_failure.check(header)
   return scope and caller.check('send', scope) or nil
 end
 
+-- Whether a failed job was enqueued by `on_failure` for the task `handler`, or reports on such a
+-- job. Tasks that named each other would otherwise report their own failures without end.
+local function has_come_from(handler, task, payload)
+  while string.sub(payload or '', 1, 1) == MARK do
+    if task == handler then
+      return true
+    end
+    local fields = netstring.split(string.sub(payload, 2))
+    task, payload = fields[2], fields[6]
+  end
+  return false
+end
+
 -- Sends the job that a failed or lost job asks for, if it does. `entry` is its settled state.
 function on_failure.send(id, entry, record, report)
   local handler = handler_in(records.header(record))
   -- An operator who records an error knows of it, and the job has been reported as lost already.
-  if handler and entry.cause ~= 'resolved' then
+  if not handler or entry.cause == 'resolved' then
+    return
+  end
+  local task = records.task(record)
+  local arguments = records.inline_payload(records.with_payload(id, record))
+  if not has_come_from(records.task(handler[2]), task, arguments) then
     local failed = partition.id(id)
     local own = string.sub(redis.sha1hex(failed .. ' failed ' .. entry.run), 1, ID_LENGTH)
-    local payload = '\193' .. netstring.join({
-      failed, records.task(record), entry.status, entry.cause, report,
-      records.inline_payload(records.with_payload(id, record)),
-    })
+    report = entry.cause == 'expired' and attempts.last_report(id) or report
+    local payload =
+      MARK .. netstring.join({ failed, task, entry.status, entry.cause, report, arguments })
     outbox.send(outbox.output('job', own .. '.' .. args.partition .. '.' .. handler[1], '', failed,
       '', netstring.join({ handler[2], payload, '' })))
   end

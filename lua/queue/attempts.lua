@@ -45,6 +45,18 @@ function attempts.read(id)
   return join(states)
 end
 
+-- Returns the whole report of the latest attempt that has one, or an empty string.
+function attempts.last_report(id)
+  local states = split(redis.call('HGET', keys.history, id))
+  for i = #states, 1, -1 do
+    local report = entries.report(states[i]) or ''
+    if report ~= '' then
+      return report
+    end
+  end
+  return ''
+end
+
 -- Deletes the histories of `ids`. Returns how many of their states it had to read.
 function attempts.drop(ids)
   local stored_reports = {}

@@ -49,6 +49,8 @@ def read(payload: bytes, signatures_of: Callable[[str], Iterable[Signature]]) ->
         raise Invalid(f"The payload cannot be decoded: {error}.") from None
     args, kwargs = _arguments(arguments, signatures_of(task))
     error_text = endings.describe(state, stored) or f"The job {job_records.ending(status)}."
+    if cause == "expired" and stored:
+        error_text = f"{endings.describe(state, None)} Before that: {error_text}"
     return Failure(job_id, task, tuple(args), kwargs, status, stored and stored.type, error_text)
 
 

@@ -16,6 +16,7 @@ local finished_jobs = require('jobs/finished_jobs')
 local forwarding = require('workflows/forwarding')
 local idempotency_records = require('jobs/idempotency_records')
 local insert_controlled = require('flow_control/insert_controlled')
+local on_failure = require('jobs/on_failure')
 local partition = require('base/partition')
 local result_requests = require('workflows/result_requests')
 local row_records = require('requests/row_records')
@@ -55,7 +56,11 @@ end
 
 local function check_rights()
   local scope = args.after ~= '' and dependencies.unreadable(args.after)
-  return caller.check('send') or (scope and caller.check('read', scope))
+  local denied = caller.check('send') or (scope and caller.check('read', scope))
+  for _, jobs in ipairs(groups) do
+    denied = denied or on_failure.check(jobs.header)
+  end
+  return denied
 end
 
 -- Stores a group's jobs. Returns the ids of the jobs that any were merged into, by position.

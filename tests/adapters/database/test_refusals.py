@@ -48,6 +48,19 @@ def test_a_denied_row_goes_once_it_is_allowed_and_retried(open_shop):
 
 
 @on_sqlite
+def test_a_row_needs_the_grant_for_its_on_failure_and_holds_up_no_other(open_shop):
+    admin = open_shop()
+    admin.app.realm.secure()
+    web = open_shop(token=admin.app.principals.add("web"))
+    admin.app.principals.grant("web", "send", queue="default")
+    web.commit_unsent("denied", on_failure=web.note.using(queue="billing"))
+    web.commit_unsent("allowed")
+    assert web.outbox.relay() == 1
+    (refused,) = admin.outbox.refused()
+    assert "billing" in refused.error
+
+
+@on_sqlite
 def test_a_worker_leaves_the_rows_that_it_may_not_send_to_one_that_may(open_shop):
     admin = open_shop()
     admin.app.realm.secure()

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.api.jobs.tasks import recorder
-from transit_redis import Concurrency, NotFound, NotGranted
+from transit_redis import Concurrency, NotFound, NotGranted, current_job
+from transit_redis.testing import drain
 
 
 @pytest.fixture
@@ -24,6 +25,16 @@ def test_a_sender_cannot_change_limits_or_open_a_stream(admin, sender):
         with pytest.raises(NotGranted):
             refused()
     assert admin.mailboxes() == []
+
+
+def test_a_map_needs_the_grant_for_the_reports_of_its_calls(admin, connect):
+    worker = connect(admin.principals.add("worker"))
+    admin.principals.grant("worker", "execute", queue="default")
+    child, seen = recorder(worker, on_failure=recorder(worker, "report", queue="alerts")[0])
+    job = worker.task(name="mapper", retries=0)(lambda: current_job().map(child, [(1,)])).enqueue()
+    drain(worker)
+    assert (seen, job.status()) == ([], "failed")
+    assert "alerts" in job.info().error
 
 
 def test_a_sender_cannot_reach_another_queue_through_a_report_or_a_schedule(admin, sender):

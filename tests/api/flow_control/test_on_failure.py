@@ -69,7 +69,9 @@ def test_a_failed_dependency_is_reported_for_each_job_after_it(app, report, hear
 def test_an_expiry_after_a_failed_attempt_is_reported(app, report, heard):
     failing(app, backoff=100, expires=10, on_failure=report)[0].enqueue()
     drain(app, fast_forward=True)
-    assert [(each.status, "deadline" in each.error) for each in heard] == [("failed", True)]
+    (failure,) = heard
+    assert (failure.status, failure.error_type) == ("failed", "ValueError")
+    assert failure.error.endswith("before it could start. Before that: ValueError: boom 1")
 
 
 def test_an_unusable_result_is_reported(app, report, heard):
@@ -130,6 +132,20 @@ def test_the_report_has_its_own_options_and_can_be_reported(app, clock, report, 
     clock.advance(1)
     drain(app)
     assert [(each.task, each.args[0].task) for each in heard] == [("page", "failing")]
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b", "c"]])
+def test_reports_that_name_each_other_make_no_loop(app, heard, names):
+    for name, following in zip(names, [*names[1:], "a"], strict=True):
+
+        @app.task(name=name, retries=0, on_failure=app.named(following))
+        def fail(failure):
+            heard.append(current_job().task)
+            raise ValueError
+
+    app.enqueue("a", [None])
+    drain(app)
+    assert heard == ["a", *names[1:], "a"]
 
 
 def test_a_report_gets_the_flow_control_of_its_task(app, clock, heard):

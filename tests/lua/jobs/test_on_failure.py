@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.lua.authority_driver import Secured
-from tests.lua.driver import FAIL, RETRY_NOW, SUCCEED
+from tests.lua.driver import FAIL, RETRY_NOW, SUCCEED, knows
 from tests.lua.flow_control import test_by_name as by_name
 from tests.lua.flow_driver import Flows, draft
 from tests.lua.step_driver import Steps
@@ -131,3 +131,26 @@ def test_a_job_by_name_that_its_dependency_has_failed_is_reported_once(queue, is
     for _ in range(2):
         by_name.apply(queue, page, Action("report", header))
     assert len(alerts(flows)) == 1
+
+
+def test_an_expiry_is_reported_with_the_error_of_the_last_attempt(queue):
+    flows = Flows(queue)
+    local = flows.offer(extras=ALERT, expires="+10")
+    for report in (b"first", b"last", b""):
+        flows.claim()
+        flows.tell(RETRY_NOW, local, report)
+    queue.now += 11
+    flows.claim()
+    assert [each[2:5] for each in alerts(flows)] == [[b"failed", b"expired", b"last"]]
+
+
+@pytest.mark.parametrize(("earlier", "count"), [(b"other", 1), (b"t", 0)])
+def test_a_failure_is_not_reported_to_a_task_that_has_reported_on_it(queue, earlier, count):
+    def report_on(task, payload):
+        return b"\xc1" + process_records.join([b"id", task, b"failed", b"error", b"", payload])
+
+    flows = Flows(queue)
+    payload = report_on(earlier, report_on(b"first", b"arguments"))
+    flows.offer(payload, task="last", extras=ALERT)
+    queue.tell(FAIL, queue.claim(known_tasks=knows("last")))
+    assert len(alerts(flows)) == count
