@@ -36,7 +36,7 @@ log = logging.getLogger("transit")
 
 # Redis cannot say how large entries are without sending them. So a page starts small, and grows
 # while its entries turn out to be small.
-_FIRST_PAGE, _LARGEST_PAGE, _GROWTH = 16, 1000, 4
+_FIRST_PAGE, _LARGEST_PAGE, _GROWTH = 16, 4000, 4
 _BYTES_PER_PAGE = 4 * 1024 * 1024
 # How much of a script call's work each kind of entry is, where a plain job is 1.
 _WORK_PER_CALL, _WORK_OF_A_GROUP, _WORK_WITH_RULES, _WORK_OF_AN_OUTPUT = 1010, 10, 4, 10
@@ -59,6 +59,10 @@ class Reader:
         self._runtime = runtime
         self._page_sizes: dict[str, int] = {}
         self._thread = ThreadPoolExecutor(1, "transit-mailboxes")
+
+    def is_behind(self, queue: str) -> bool:
+        """Whether a stream's last page was full, so that it probably has more entries."""
+        return queue in self._page_sizes
 
     def admit_page(self, client: Client, queue: str) -> Operation[bool]:
         """Admits a stream's oldest entries. Returns whether it had any.

@@ -79,6 +79,8 @@ class MailboxStreams:
     async def _with_entries(self, seconds: float) -> list[str]:
         if not (queues := self._readable()):
             return []
+        if all(map(self._reader.is_behind, queues)):
+            return queues
         return await self._redis.persist(mailbox_streams.await_entries, queues, seconds)
 
     async def _admit_some(self, seconds: float) -> bool:
