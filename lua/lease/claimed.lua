@@ -116,7 +116,11 @@ end
 -- claimed.to_cache stored. No payload is left out. Returns the ids that the request was refused.
 function claimed.recall(identity, cached_reply, with_records)
   local refused_text, ids_text = string.match(cached_reply, '^(.*)|(.*)$')
-  for id in string.gmatch(ids_text, '%S+') do
+  local first_of_call, after_mark = string.match(ids_text, '^(%w+)!(.*)$')
+  for id in string.gmatch(after_mark or ids_text, '%S+') do
+    if id == first_of_call then
+      claimed.begin_handler_call()
+    end
     local entry = entries.of(id)
     if entry.state.retainer == entries.lease_token(entry.generation, identity) then
       local record = with_records and redis.call('HGET', keys.pacts, id)
@@ -141,8 +145,10 @@ function claimed.ids()
 end
 
 -- What the reply cache keeps of an exchange, in two parts: "<refused ids>|" and the claimed ids.
+-- If the last of those are for one call of a batch handler, "<its first id>!" ends the first part.
 function claimed.to_cache(refused_text)
-  return refused_text .. '|', joined_ids()
+  local first_of_call = for_one_call and for_one_call[1]
+  return refused_text .. (first_of_call and '|' .. first_of_call .. '!' or '|'), joined_ids()
 end
 
 return claimed

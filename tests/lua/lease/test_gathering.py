@@ -1,7 +1,8 @@
 """How a claim gathers the jobs of a batch handler, and hands them over for one call."""
 
-from tests.lua.driver import RETRY_NOW, SUCCEED, claimed, knows
+from tests.lua.driver import RETRY_NOW, SUCCEED, claimed, demand, knows
 from tests.lua.limit_driver import Limits, cap, rate
+from transit_redis.store import exchange
 from transit_redis.store.exchange import CRASHED, BatchTerms, Capacity
 
 WAIT = 100
@@ -26,6 +27,14 @@ def test_a_full_batch_runs_at_once_in_one_slot(queue):
     ids = queue.offer(7)
     assert (call(queue), call(queue), call(queue)) == (ids[:3], ids[3:6], [])
     assert queue.pact(ids[6]).place == "batch:t"
+
+
+def test_a_repeated_claim_has_the_same_jobs_for_one_call(queue):
+    alone, batch = queue.offer(task="other"), queue.offer(3)
+    request = queue.prepare([], demand(5, known_tasks=batched() + knows("other")))
+    for _ in range(2):
+        reply = exchange.read(queue.send(request))
+        assert (claimed(reply), reply.handler_call) == (alone + batch, batch)
 
 
 def test_a_batch_runs_when_its_oldest_job_has_waited_long_enough(queue):
