@@ -116,8 +116,7 @@ def test_a_schedule_needs_arguments_that_fit_and_a_name_of_its_own(app):
 async def never_yields(): ...
 
 
-async def async_middleware(step):
-    yield
+async def async_middleware_without_a_yield(step): ...
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ async def async_middleware(step):
         (App.lifespan, lambda app: None, "takes no arguments"),
         (App.lifespan, never_yields, "must yield once"),
         (App.middleware, lambda: None, "takes the step"),
-        (App.middleware, async_middleware, "must be sync"),
+        (App.middleware, async_middleware_without_a_yield, "yield"),
     ],
 )
 def test_a_bad_hook_is_refused(app, register, function, cause):
