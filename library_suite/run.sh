@@ -10,7 +10,8 @@ for name in $sets; do
   echo "Installing the $name libraries into $environment"
   "$python" -m venv "$environment"
   "$environment/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade \
-    --requirement "library_suite/requirements/$name.txt" pytest pytest-timeout pytest-xdist --editable .
+    --requirement "library_suite/requirements/$name.txt" --editable . \
+    pytest pytest-timeout pytest-xdist uvloop
   # rq-scheduler's `crontab` hides django-celery-beat's module of that name, which serves both here.
   "$environment/bin/python" -m pip uninstall --quiet --yes crontab 2>/dev/null
   case $name in
