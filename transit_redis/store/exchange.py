@@ -117,6 +117,10 @@ class BatchTerms(NamedTuple):
     wait_millis: int
     retries: int
 
+    def without_wait(self) -> "BatchTerms":
+        """Returns the terms for a caller that would end before more jobs came."""
+        return self._replace(wait_millis=0)
+
 
 def known_task_line(
     task: str,

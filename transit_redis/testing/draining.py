@@ -223,7 +223,7 @@ class _Drain:
         inputs = definition.inputs_wanted if definition else 1
         # Nothing else enqueues meanwhile, so a batch does not wait for more jobs.
         terms = definition and definition.batch_terms
-        batch = terms._replace(wait_millis=0) if terms else None
+        batch = terms.without_wait() if terms else None
         line = exchange.known_task_line(task, int(bool(definition)), 0, True, once, inputs, batch)
         if definition:
             line += declarations.known_task_line(runtime_of(self.app), task, definition, queue)

@@ -33,7 +33,7 @@ class Injected(NamedTuple):
 
     name: str
     position: int | None
-    """Its index among the positional parameters, unless it is keyword-only."""
+    """The parameter's index among the positional ones, or None if it is keyword-only."""
     need: Need
 
 

@@ -159,7 +159,7 @@ class Prefetcher:
 
     def _batch_terms(self, definition: Definition | None) -> exchange.BatchTerms | None:
         terms = definition.batch_terms if definition else None
-        return terms._replace(wait_millis=0) if terms and not self.waits_for_batches else terms
+        return terms.without_wait() if terms and not self.waits_for_batches else terms
 
     def count_held(self) -> int:
         return sum(stats.held for stats in self.stats_by_task.values())
